@@ -1,0 +1,3 @@
+"""An Apache Airflow provider for Google Cloud Dataflow."""
+
+__version__ = "0.1.0"
