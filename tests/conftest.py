@@ -1,0 +1,54 @@
+"""Fixtures for the whole suite. Nothing here imports Airflow before `isolate` has run."""
+
+from importlib.util import find_spec
+
+import pytest
+
+from tests.support.environment import isolate
+
+isolate()
+
+pytest_plugins = ["dataflow_provider.testing"] if find_spec("dataflow_provider.testing") else []
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Run one Airflow stack at a time: all on one worker, and the shared one last, since it stays up."""
+    for item in items:
+        if item.get_closest_marker("stack"):
+            item.add_marker(pytest.mark.xdist_group("stack"))
+    items.sort(key=lambda item: "stack" in item.fixturenames)
+
+
+@pytest.fixture(scope="session")
+def airflow_database():
+    """Airflow's tables, made once for each process that needs them."""
+    from tests.support import dag_runs
+
+    dag_runs.create_database()
+
+
+@pytest.fixture
+def run_dag(airflow_database):
+    """``run_dag(dag, **dag_test_kwargs)`` runs any DAG object through the real ``dag.test()``::
+
+        with DAG("sales") as dag:
+            DataflowJobSensor(task_id="wait", job_id=job_id)
+        wait = run_dag(dag)["wait"]  # or ["wait", 2] for a map index
+
+        wait.state, wait.try_number  # "success", 1
+        wait.value, wait.xcoms  # `value` fails the test, with the cause, unless the task succeeded
+        wait.errors, wait.error  # the exception of each failed try, and of the last
+        wait.deferrals  # each has the trigger's `classpath` and `kwargs`, and its `event` payload
+        wait.log  # what its tries, triggers and callbacks logged
+
+    The run itself has ``state``, ``run_id`` and ``tasks``. Retries have no delay unless the task sets
+    one. Every test starts with no runs, so tests may share a DAG id.
+
+    ``dag.test()`` runs triggers inline. It drops ``defer(kwargs=)``, ignores the deferral's timeout and
+    calls neither ``cleanup`` nor ``on_kill``: test those in tests/stack.
+    """
+    from tests.support import dag_runs
+
+    yield dag_runs.run_dag
+    dag_runs.forget_runs()
