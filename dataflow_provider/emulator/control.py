@@ -1,0 +1,75 @@
+"""The routes under ``/emulator/``: the Python API, for those who run the emulator on its own."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Any
+
+from starlette.requests import Request
+from starlette.responses import JSONResponse
+from starlette.routing import Route, Router
+
+from dataflow_provider.emulator.clock import format_time
+from dataflow_provider.emulator.errors import Json, Refusal
+from dataflow_provider.emulator.job import Job
+from dataflow_provider.emulator.templates import from_json
+
+if TYPE_CHECKING:
+    from dataflow_provider.emulator.emulator import Emulator
+
+_JOB_FIELDS = ("id", "name", "project", "region", "state", "template", "parameters", "environment", "labels")
+_REQUEST_FIELDS = ("call", "method", "path", "query", "body", "job_id", "status", "identity", "port")
+
+
+def control_routes(dataflow: Emulator) -> Router:
+    def add_job(script: Json | None = None, **fields: Any) -> Json:
+        return _describe(dataflow.add_job(script=script and from_json(script), **fields))  # type: ignore[arg-type]
+
+    def change_settings(**changes: Any) -> Json:
+        if unknown := changes.keys() - asdict(dataflow.settings).keys():
+            raise ValueError(f"There is no setting {min(unknown)!r}.")
+        for name, value in changes.items():
+            setattr(dataflow.settings, name, value)
+        return asdict(dataflow.settings)
+
+    def on_job(method: Callable[..., None]) -> Callable[..., None]:
+        return lambda job_id, **arguments: method(dataflow.job(job_id), **arguments)
+
+    def requests() -> Json:
+        return {
+            "requests": [{name: getattr(one, name) for name in _REQUEST_FIELDS} for one in dataflow.requests]
+        }
+
+    return Router(
+        [
+            _route("GET", "jobs", lambda: {"jobs": [_describe(job) for job in dataflow.jobs]}),
+            _route("POST", "jobs", add_job),
+            _route("POST", "jobs/{job_id}/state", on_job(Job.set_state)),
+            _route("POST", "jobs/{job_id}/messages", on_job(Job.add_message)),
+            _route("POST", "jobs/{job_id}/metrics", on_job(Job.set_metric)),
+            _route("GET", "requests", requests),
+            _route("POST", "faults", dataflow.fail),
+            _route("DELETE", "faults", dataflow.clear_faults),
+            _route("POST", "settings", change_settings),
+            _route("POST", "keys", dataflow.service_account_key),
+        ]
+    )
+
+
+def _route(method: str, path: str, action: Callable[..., object]) -> Route:
+    async def endpoint(request: Request) -> JSONResponse:
+        try:
+            return JSONResponse(
+                action(**request.path_params, **json.loads(await request.body() or "{}")) or {}
+            )
+        except (ValueError, TypeError, LookupError, AttributeError) as error:
+            return JSONResponse(Refusal(400, str(error)).body, 400)
+
+    return Route(f"/emulator/{path}", endpoint, methods=[method])
+
+
+def _describe(job: Job) -> Json:
+    history = [{"state": state, "time": format_time(time)} for state, time in job.history]
+    return {name: getattr(job, name) for name in _JOB_FIELDS} | {"history": history}

@@ -1,0 +1,187 @@
+"""The service's state, and the calls that change it. Callers hold the clock's lock."""
+
+from collections import deque
+from datetime import datetime, timedelta
+from pathlib import Path
+
+from dataflow_provider.emulator import errors
+from dataflow_provider.emulator.auth import Accounts
+from dataflow_provider.emulator.clock import Clock
+from dataflow_provider.emulator.errors import Refusal, precondition, traced
+from dataflow_provider.emulator.job import (
+    CANCELLED,
+    CANCELLING,
+    DONE,
+    DRAINED,
+    DRAINING,
+    FAILED,
+    PENDING,
+    QUEUED,
+    RUNNING,
+    UPDATED,
+    Job,
+)
+from dataflow_provider.emulator.launch import NOT_CREATED, Launch
+from dataflow_provider.emulator.process import PipelineProcess
+from dataflow_provider.emulator.regions import serving_region
+from dataflow_provider.emulator.registry import Registry
+from dataflow_provider.emulator.script import Message, Pipeline, Script, Step, Stop, starting
+from dataflow_provider.emulator.settings import Settings
+from dataflow_provider.emulator.templates import Templates
+
+_NOT_MODIFIED = "Workflow modification failed."
+_ENDINGS: dict[str | None, tuple[str, str]] = {
+    DONE: ("SUCCESS", "succeeded"),
+    FAILED: ("FAILED", "failed"),
+    CANCELLED: ("CANCELLED", "cancelled"),
+    DRAINED: ("DRAINED", "was drained"),
+    UPDATED: ("UPDATED", "was updated"),
+}
+
+
+class Service:
+    def __init__(self, root: Path, settings: Settings) -> None:
+        self.root = root
+        self.settings = settings
+        self.clock = Clock()
+        self.jobs = Registry()
+        self.templates = Templates(root)
+        self.accounts = Accounts(settings, self.clock)
+        self.processes: list[PipelineProcess] = []
+        self._recent_launches: deque[datetime] = deque()
+
+    def find(self, project: str, region: str, job_id: str) -> Job | None:
+        job = self.jobs.by_id.get(job_id)
+        return job if job and (job.project, job.region) == (project, serving_region(region)) else None
+
+    def get(self, project: str, region: str, job_id: str) -> Job:
+        if job := self.find(project, region, job_id):
+            return job
+        raise errors.job_not_found(job_id)
+
+    def launch(self, project: str, region: str, launch: Launch) -> Job | None:
+        """The new job, or None if the launch is only validated."""
+        region = serving_region(region)
+        self._check_rate(project)
+        launch.check()
+        behaviour = self.templates.next(launch.template, launch.kind)
+        launch.check_parameters(behaviour)
+        old = self._job_to_replace(project, region, launch)
+        if launch.validate_only:
+            return None
+        if not old:
+            self._check_quota(project)
+        elif not behaviour.compatible:
+            error = f"Workflow failed. Causes: The new job is not compatible with {old.id}."
+            error += " The original job has not been aborted."
+            behaviour = Script(
+                [*starting(), FAILED], streaming=True, errors=[error], error_delay=behaviour.error_delay
+            )
+        self.templates.count_launch(launch.template)
+        job = Job(
+            name=launch.name,
+            project=project,
+            region=region,
+            created=self.clock.now,
+            kind=launch.kind,
+            template=launch.template,
+            parameters=launch.parameters,
+            environment=launch.environment,
+            labels={**behaviour.labels, **launch.labels},
+            transform_name_mapping=launch.transform_name_mapping,
+            replaces=old,
+            behaviour=behaviour,
+            clock=self.clock,
+        )
+        self.jobs.add(job)
+        if isinstance(behaviour, Pipeline):
+            job.start([Step(QUEUED if launch.kind == "flex" else PENDING)], job.created)
+            self.processes.append(PipelineProcess(job, behaviour, self.root))
+        else:
+            job.start(behaviour.steps, job.created)
+        return job
+
+    def stop(self, project: str, region: str, job_id: str, requested: str | None) -> None:
+        if not (job := self.find(project, region, job_id)):
+            raise errors.cannot_stop_unknown(project)
+        if requested == CANCELLED:
+            self._cancel(job)
+        elif requested in (DRAINED, DRAINING):
+            self._drain(job)
+        else:
+            raise Refusal(400, f"The emulator only cancels and drains. It cannot request {requested!r}.")
+
+    def _cancel(self, job: Job) -> None:
+        if not job.active:
+            never_started = job.state == FAILED and not job.has_run
+            name, verb = ("NOT_STARTED", "failed to start") if never_started else _ENDINGS[job.state]
+            raise precondition(
+                _NOT_MODIFIED,
+                f"Cannot perform operation 'cancel' on Job: {job.id}. "
+                f"Job has terminated in state {name}: Workflow job: {job.id} {verb}.",
+            )
+        if job.state == PENDING or (job.state == QUEUED and not self.settings.cancel_queued_jobs):
+            raise _not_ready(job, "cancel")
+        if job.state != CANCELLING:
+            _wind_down(job, "Cancel", CANCELLING, CANCELLED, job.behaviour.cancel)
+
+    def _drain(self, job: Job) -> None:
+        if not job.streaming:
+            text = f"Job {job.id} is not a streaming workflow. Only streaming workflows can be drained."
+            raise Refusal(400, traced(text))
+        if not job.active:
+            text = f"Cannot perform operation 'drain' on Job: {job.id}. Job has terminated."
+            raise precondition(_NOT_MODIFIED, text)
+        if job.state == RUNNING:
+            _wind_down(job, "Drain", DRAINING, DRAINED, job.behaviour.drain)
+        elif job.state == CANCELLING:
+            text = f"Operation drain not allowed for job {job.id}. Job is being cancelled."
+            raise precondition(_NOT_MODIFIED, text)
+        elif job.state != DRAINING:
+            raise _not_ready(job, "drain")
+
+    def _job_to_replace(self, project: str, region: str, launch: Launch) -> Job | None:
+        namesakes = self.jobs.by_name.get(launch.name, [])
+        holders = [job for job in namesakes if (job.project, job.region) == (project, region) and job.active]
+        if not launch.update:
+            if holders and (not launch.validate_only or self.settings.validation_conflicts):
+                raise launch.name_taken()
+            return None
+        if len(holders) > 1:
+            raise launch.name_taken()
+        if not holders:
+            raise precondition(NOT_CREATED, f"Could not find an active job named {launch.name} to update.")
+        if not holders[0].streaming or holders[0].state not in (RUNNING, DRAINING):
+            raise precondition(NOT_CREATED, f"Job {holders[0].id} is not a running streaming job.")
+        return holders[0]
+
+    def _check_rate(self, project: str) -> None:
+        recent, limit = self._recent_launches, self.settings.launches_per_minute
+        while recent and recent[0] <= self.clock.now - timedelta(minutes=1):
+            recent.popleft()
+        if limit is not None and len(recent) >= limit:
+            raise errors.rate_limited(project, "Job creation requests")
+        recent.append(self.clock.now)
+
+    def _check_quota(self, project: str) -> None:
+        limit = self.settings.max_active_jobs
+        if limit is not None and (count := self.jobs.count_active(project)) >= limit:
+            text = (
+                f"Dataflow quota error for jobs-per-project quota. Project {project} is running {count} jobs."
+            )
+            if self.settings.quota_status == 400:
+                raise precondition(NOT_CREATED, text)
+            raise Refusal(self.settings.quota_status, traced(NOT_CREATED, text))
+
+
+def _not_ready(job: Job, operation: str) -> Refusal:
+    return precondition(
+        _NOT_MODIFIED,
+        f"Operation {operation} not allowed for job {job.id}. "
+        f"Job is not yet ready for {operation}ing. Please retry in a few minutes.",
+    )
+
+
+def _wind_down(job: Job, operation: str, passing: str, end: str, stop: Stop) -> None:
+    note = Message(f"{operation} request is committed for workflow job: {job.id}.")
+    job.play([Step(passing, seconds=stop.seconds, polls=stop.polls, messages=[note]), Step(stop.ends or end)])

@@ -1,0 +1,103 @@
+"""Jobs, messages and log lines as JSON, with the omissions of the real service."""
+
+from datetime import datetime
+
+from dataflow_provider.emulator.clock import format_time
+from dataflow_provider.emulator.errors import Json, traced
+from dataflow_provider.emulator.job import CANCELLED, CANCELLING, DRAINED, DRAINING, Job, Scaling
+from dataflow_provider.emulator.script import LogLine, Message
+
+_SDK = {
+    "version": "2.76.0",
+    "versionDisplayName": "Apache Beam Python 3.11 SDK",
+    "sdkSupportStatus": "SUPPORTED",
+}
+_REQUESTED: dict[str | None, str] = {CANCELLING: CANCELLED, DRAINING: DRAINED}
+
+
+def compact(**fields: object) -> Json:
+    """Empty lists, zeros and unset values are left out."""
+    return {name: value for name, value in fields.items() if value}
+
+
+def _type(job: Job) -> str:
+    return "JOB_TYPE_STREAMING" if job.streaming else "JOB_TYPE_BATCH"
+
+
+def launched(job: Job) -> Json:
+    created = format_time(job.created)
+    return compact(
+        id=job.id,
+        projectId=job.project,
+        name=job.name,
+        type=job.kind == "classic" and _type(job),
+        currentStateTime="1970-01-01T00:00:00Z",
+        createTime=created,
+        location=job.region,
+        startTime=created,
+    )
+
+
+def summary(job: Job) -> Json:
+    state, since = job.changes[-1]
+    return launched(job) | compact(
+        type=job.has_graph and _type(job),
+        currentState=state,
+        currentStateTime=state and format_time(since),
+        jobMetadata=job.has_graph and {"sdkVersion": _SDK},
+    )
+
+
+def detail(job: Job) -> Json:
+    environment: Json = {"dataset": "bigquery.googleapis.com/cloud_dataflow"}
+    if job.has_graph:
+        environment = compact(
+            version={"job_type": "FNAPI_STREAMING" if job.streaming else "FNAPI_BATCH", "major": "8"},
+            shuffleMode=not job.streaming and "SERVICE_BASED",
+            usePublicIps=job.environment.get("ipConfiguration") != "WORKER_IP_PRIVATE",
+        )
+    return summary(job) | compact(
+        environment=environment,
+        labels=dict(job.labels),
+        requestedState=_REQUESTED.get(job.changes[-1].state),
+        replaceJobId=job.replaces and job.replaces.id,
+        replacedByJobId=job.replaced_by and job.replaced_by.id,
+    )
+
+
+def message(time: datetime, message: Message) -> Json:
+    return compact(
+        id=str(round(time.timestamp() * 1000)),
+        time=format_time(time),
+        messageText=message.text,
+        messageImportance=f"JOB_MESSAGE_{message.importance}",
+    )
+
+
+def autoscaling_event(event: Scaling) -> Json:
+    return compact(
+        time=format_time(event.time, nanoseconds=388),
+        eventType="CURRENT_NUM_WORKERS_CHANGED" if event.target is None else "TARGET_NUM_WORKERS_CHANGED",
+        currentNumWorkers=event.current and str(event.current),
+        targetNumWorkers=event.target and str(event.target),
+        workerPool="Regular",
+        description={"messageKey": event.key, "messageText": traced(event.text)},
+    )
+
+
+def log_entry(job: Job, index: int) -> Json:
+    time, line = job.logs[index]
+    labels = {"job_id": job.id, "job_name": job.name, "project_id": job.project, "region": job.region}
+    return compact(
+        insertId=f"{job.id}:{index}",
+        logName=log_name(job, line),
+        resource={"type": "dataflow_step", "labels": labels | {"step_id": ""}},
+        timestamp=format_time(time),
+        severity=line.severity != "DEFAULT" and line.severity,
+        textPayload=line.log == "launcher" and line.text,
+        jsonPayload=line.log != "launcher" and {"message": line.text},
+    )
+
+
+def log_name(job: Job, line: LogLine) -> str:
+    return f"projects/{job.project}/logs/dataflow.googleapis.com%2F{line.log}"
