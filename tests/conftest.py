@@ -1,14 +1,12 @@
 """Fixtures for the whole suite. Nothing here imports Airflow before `isolate` has run."""
 
-from importlib.util import find_spec
-
 import pytest
 
 from tests.support.environment import isolate
 
 isolate()
 
-pytest_plugins = ["dataflow_provider.testing"] if find_spec("dataflow_provider.testing") else []
+pytest_plugins = ["dataflow_provider.testing"]
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -1,0 +1,20 @@
+"""Run a classic template that loads a Python function from Cloud Storage and applies it to each line."""
+
+from airflow.providers.common.compat.sdk import DAG
+
+from dataflow_provider.operators import DataflowLaunchClassicTemplateOperator
+
+with DAG("classic_template", schedule=None, doc_md=__doc__) as dag:
+    DataflowLaunchClassicTemplateOperator(
+        task_id="shout",
+        template_path="gs://shop/templates/transform_lines",
+        parameters={
+            "input": "gs://shop/text/greeting.txt",
+            "output": "gs://shop/text/shouted.txt",
+            "function_path": "gs://shop/functions/shout.py",
+            "function_name": "transform",
+        },
+        temp_location="gs://shop/temp",
+        wait=True,
+        poll_interval=2,
+    )

@@ -1,0 +1,92 @@
+"""The ``dataflow-provider`` command. Each subcommand imports what it needs only when it runs."""
+
+from __future__ import annotations
+
+import argparse
+import signal
+import sys
+from collections.abc import Sequence
+from importlib.util import find_spec
+from pathlib import Path
+
+_EXTRAS = {
+    "emulator": ["starlette", "uvicorn"],
+    "demo": ["starlette", "uvicorn", "apache_beam", "psutil"],
+}
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    arguments = _parser().parse_args(argv)
+    _require_extra(arguments.command)
+    for number in _STOP_SIGNALS:
+        signal.signal(number, _stop)
+    arguments.run(arguments)
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="dataflow-provider", description="Try and test Airflow's Dataflow tasks with no cloud account."
+    )
+    commands = parser.add_subparsers(dest="command", required=True)
+
+    emulator = commands.add_parser("emulator", help="serve Dataflow's REST API on loopback")
+    emulator.add_argument(
+        "--root", type=_folder, default=".", help="the folder that stands for gs:// (default: this one)"
+    )
+    emulator.add_argument("--port", type=_port, default=8085, help="0 picks a free one (default: 8085)")
+    emulator.set_defaults(run=_emulator)
+
+    demo = commands.add_parser("demo", help="run the examples on a real Airflow and the emulator")
+    demo.add_argument("--ui", action="store_true", help="keep Airflow's web UI up, to run them yourself")
+    demo.set_defaults(run=_demo)
+    return parser
+
+
+def _emulator(arguments: argparse.Namespace) -> None:
+    from dataflow_provider.emulator import serve
+
+    try:
+        serve(arguments.root, arguments.port)
+    except OSError as error:
+        sys.exit(f"The emulator cannot listen on port {arguments.port}. Give another --port. ({error})")
+
+
+def _demo(arguments: argparse.Namespace) -> None:
+    from dataflow_provider.demo import tour
+    from dataflow_provider.demo.stack import StackError
+
+    try:
+        if arguments.ui:
+            tour.serve_ui()
+        else:
+            tour.run()
+    except StackError as error:
+        sys.exit(f"The demo failed. {error}")
+
+
+def _folder(text: str) -> Path:
+    if not Path(text).is_dir():
+        raise argparse.ArgumentTypeError(f"{text} is not a folder: make it, with a folder in it per bucket")
+    return Path(text).resolve()
+
+
+def _port(text: str) -> int:
+    if not text.isdecimal() or int(text) > 65535:
+        raise argparse.ArgumentTypeError(f"{text} is not a port: give a number from 0 to 65535")
+    return int(text)
+
+
+def _require_extra(extra: str) -> None:
+    if missing := [module for module in _EXTRAS[extra] if not find_spec(module)]:
+        sys.exit(
+            f"`dataflow-provider {extra}` needs the `{extra}` extra (missing: {', '.join(missing)}). "
+            f'In the project\'s folder, run: pip install ".[{extra}]"'
+        )
+
+
+def _stop(number: int, _frame: object) -> None:
+    """Unwind, so that every process and folder is cleaned up. A second Ctrl-C must not cut that short."""
+    for each in _STOP_SIGNALS:
+        signal.signal(each, signal.SIG_IGN)
+    sys.exit(128 + number)

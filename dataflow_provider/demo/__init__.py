@@ -1,0 +1,1 @@
+"""The example DAGs on a real Airflow and the emulator, with real Apache Beam pipelines."""

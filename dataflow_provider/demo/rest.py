@@ -1,0 +1,129 @@
+"""As much of Airflow's REST API as the demo and the tests need."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import quote
+
+import httpx
+
+
+class AirflowApi:
+    def __init__(self, url: str) -> None:
+        self._url = url
+        self._http = httpx.Client(base_url=f"{url}/api/v2", timeout=60, trust_env=False)
+
+    def close(self) -> None:
+        self._http.close()
+
+    def call(self, method: str, path: str, body: object = None, **query: str | int) -> Any:
+        response = self._http.request(
+            method, path, json=body, params=query, headers={"Accept": "application/json"}
+        )
+        if response.is_error:
+            raise RuntimeError(
+                f"Airflow answered {method} {path} with {response.status_code}: {response.text}"
+            )
+        return response.json() if response.content else None
+
+    def is_healthy(self) -> bool:
+        try:
+            health = self.call("GET", "/monitor/health")
+        except httpx.TransportError:
+            return False
+        return all(health[part]["status"] == "healthy" for part in ("scheduler", "triggerer"))
+
+    def log_in(self, username: str, password: str) -> None:
+        answer = self.call("POST", f"{self._url}/auth/token", {"username": username, "password": password})
+        self._http.headers["Authorization"] = f"Bearer {answer['access_token']}"
+
+    def dag_ids(self) -> list[str]:
+        return [dag["dag_id"] for dag in self.call("GET", "/dags", limit=100)["dags"]]
+
+    def import_errors(self) -> list[str]:
+        return [error["stack_trace"] for error in self.call("GET", "/importErrors")["import_errors"]]
+
+    def trigger(self, dag_id: str, conf: Mapping[str, object] | None = None) -> DagRun:
+        run = self.call("POST", _path("dags", dag_id, "dagRuns"), {"logical_date": None, "conf": conf or {}})
+        return DagRun(self, dag_id, run["dag_run_id"])
+
+
+@dataclass(frozen=True)
+class DagRun:
+    api: AirflowApi
+    dag_id: str
+    run_id: str
+
+    @property
+    def path(self) -> str:
+        return _path("dags", self.dag_id, "dagRuns", self.run_id)
+
+    def state(self) -> str:
+        return str(self.api.call("GET", self.path)["state"])
+
+    def has_ended(self) -> bool:
+        return self.state() in ("success", "failed")
+
+    def task_states(self) -> dict[str, str | None]:
+        tasks = self.api.call("GET", f"{self.path}/taskInstances")["task_instances"]
+        return {task["task_id"]: task["state"] for task in tasks}
+
+    def task(self, task_id: str, map_index: int = -1) -> TaskInstance:
+        return TaskInstance(self, task_id, map_index)
+
+    def mark(self, state: str) -> None:
+        self.api.call("PATCH", self.path, {"state": state})
+
+
+@dataclass(frozen=True)
+class TaskInstance:
+    run: DagRun
+    task_id: str
+    map_index: int = -1
+
+    def details(self) -> Any:
+        """Airflow's whole record, with ``state``, ``try_number`` and the worker's ``pid``."""
+        return self._call("GET", *self._index)
+
+    def state(self) -> str | None:
+        state: str | None = self.details()["state"]
+        return state
+
+    def log(self, try_number: int | None = None) -> list[str]:
+        """The messages of one try, by default the latest, with those of its triggers."""
+        attempt = str(try_number or self.details()["try_number"])
+        return [_message(line) for line in self._call("GET", "logs", attempt)["content"]]
+
+    def xcom(self, key: str = "return_value") -> Any:
+        return self._call("GET", "xcomEntries", key)["value"]
+
+    def links(self) -> Any:
+        """The URL behind each of the task's buttons in the web UI, by name."""
+        return self._call("GET", "links")["extra_links"]
+
+    def mark(self, state: str) -> None:
+        self._call("PATCH", *self._index, body={"new_state": state})
+
+    def clear(self) -> None:
+        task = [self.task_id, self.map_index] if self._index else self.task_id
+        body = {"dag_run_id": self.run.run_id, "task_ids": [task], "dry_run": False, "only_failed": False}
+        self.run.api.call("POST", _path("dags", self.run.dag_id, "clearTaskInstances"), body)
+
+    @property
+    def _index(self) -> list[str]:
+        return [str(self.map_index)] if self.map_index >= 0 else []
+
+    def _call(self, method: str, *below: str, body: object = None) -> Any:
+        path = self.run.path + _path("taskInstances", self.task_id, *below)
+        return self.run.api.call(method, path, body, map_index=self.map_index)
+
+
+def _message(line: Mapping[str, Any]) -> str:
+    errors = [f"{error['exc_type']}: {error['exc_value']}" for error in line.get("error_detail", ())]
+    return "\n".join([line["event"], *errors])
+
+
+def _path(*segments: str) -> str:
+    return "".join(f"/{quote(segment, safe='')}" for segment in segments)

@@ -1,0 +1,201 @@
+"""A real Airflow on loopback, in a temporary home that goes away with all its processes."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import secrets
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import TypeVar
+
+import psutil
+
+from dataflow_provider.demo.rest import AirflowApi, DagRun
+
+T = TypeVar("T")
+
+LOOPBACK = "127.0.0.1"
+USER = "admin"
+# Log servers cannot be bound to loopback, and are not needed: all logs are in one folder.
+COMPONENTS = {
+    "api-server": [],
+    "scheduler": ["--skip-serve-logs"],
+    "dag-processor": [],
+    "triggerer": ["--skip-serve-logs"],
+}
+
+
+class StackError(RuntimeError):
+    """Airflow did not do what was waited for."""
+
+
+class AirflowStack:
+    """API server, scheduler, DAG processor and triggerer, each in its own session. Use it in ``with``.
+
+    :param dags_folder: The DAGs to load.
+    :param database_url: An empty database. By default, SQLite in the temporary home.
+    :param env: More environment variables, such as connections. They override the stack's own.
+    """
+
+    def __init__(
+        self, dags_folder: Path, *, database_url: str | None = None, env: Mapping[str, str] | None = None
+    ) -> None:
+        self.password = secrets.token_urlsafe(12)
+        self.processes: dict[str, subprocess.Popen[bytes]] = {}
+        self._started: list[subprocess.Popen[bytes]] = []
+        self._overrides = {"AIRFLOW__CORE__DAGS_FOLDER": str(dags_folder), **(env or {})}
+        if database_url:
+            self._overrides["AIRFLOW__DATABASE__SQL_ALCHEMY_CONN"] = database_url
+
+    def __enter__(self) -> AirflowStack:
+        with contextlib.ExitStack() as cleanup:
+            self.home = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="dataflow-airflow-")))
+            cleanup.callback(lambda: self._kill_sessions(*self._started))
+            # Airflow asks a log server about every unfinished task. This port is ours, and refuses.
+            no_log_server = cleanup.enter_context(socket.socket())
+            port_for_logs = _bind(no_log_server)
+            with socket.socket() as probe:
+                port = _bind(probe)
+            self.url = f"http://{LOOPBACK}:{port}"
+            self._env = _inherited() | self._settings(port, port_for_logs) | self._overrides
+            (self.home / "passwords.json").write_text(json.dumps({USER: self.password}))
+
+            self.run("db", "migrate")
+            for component in COMPONENTS:
+                self.start(component)
+            self.api = cleanup.enter_context(contextlib.closing(AirflowApi(self.url)))
+            self.wait_for(self.api.is_healthy, "Airflow to start")
+            self.api.log_in(USER, self.password)
+            self._cleanup = cleanup.pop_all()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._cleanup.close()
+
+    def start(self, component: str) -> None:
+        """Start one of ``COMPONENTS``. It then has its pid in ``processes``, and must stay alive."""
+        self.processes[component] = self._spawn(component, *COMPONENTS[component])
+
+    def kill(self, component: str) -> None:
+        """End a component and its children at once, as a crash would."""
+        self._kill_sessions(self.processes.pop(component))
+
+    def run(self, *arguments: str) -> None:
+        """Run an ``airflow`` command to its end."""
+        process = self._spawn(*arguments)
+        process.wait()
+        self._kill_sessions(process)
+        if process.returncode:
+            raise StackError(f"`airflow {' '.join(arguments)}` failed:\n{self._last_output(arguments[0])}")
+
+    def trigger(self, dag_id: str, conf: Mapping[str, object] | None = None) -> DagRun:
+        """Start a run with no logical date, once the DAG has been parsed."""
+
+        def is_parsed() -> bool:
+            if errors := self.api.import_errors():
+                raise StackError("\n".join(errors))
+            return dag_id in self.api.dag_ids()
+
+        self.wait_for(is_parsed, f"the DAG {dag_id} to be parsed")
+        return self.api.trigger(dag_id, conf)
+
+    def wait_for(self, condition: Callable[[], T | None], what: str, timeout: float = 180) -> T:
+        """Return the condition's first true value. Give up early if a component has died."""
+        deadline = time.monotonic() + timeout
+        while not (value := condition()):
+            self.check_alive()
+            if time.monotonic() > deadline:
+                raise StackError(f"Waited {timeout:g} s in vain for {what}")
+            time.sleep(0.25)
+        return value
+
+    def check_alive(self) -> None:
+        for component, process in self.processes.items():
+            if process.poll() is not None:
+                raise StackError(f"Airflow's {component} has exited:\n{self._last_output(component)}")
+
+    def _spawn(self, command: str, *arguments: str) -> subprocess.Popen[bytes]:
+        with (self.home / f"{command}.log").open("ab") as log:
+            process = subprocess.Popen(
+                [sys.executable, "-m", "airflow", command, *arguments],
+                env=self._env,
+                cwd=self.home,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+            )
+            self._started.append(process)
+        return process
+
+    def _kill_sessions(self, *leaders: subprocess.Popen[bytes]) -> None:
+        """Kill by session, not by group: each task makes a group of its own, and may outlive its parent."""
+        while members := _alive_in({leader.pid for leader in leaders}):
+            for member in members:
+                with contextlib.suppress(psutil.NoSuchProcess):
+                    member.kill()
+            time.sleep(0.05)
+        for leader in leaders:
+            leader.wait()
+            self._started.remove(leader)  # its pid may now go to a stranger
+
+    def _last_output(self, command: str) -> str:
+        return (self.home / f"{command}.log").read_text(errors="replace")[-4000:]
+
+    def _settings(self, port: int, port_for_logs: int) -> dict[str, str]:
+        sections: dict[str, dict[str, object]] = {
+            "core": {
+                "executor": "LocalExecutor",
+                "parallelism": 4,
+                "load_examples": False,
+                "dags_are_paused_at_creation": False,
+                "test_connection": "Enabled",
+                "hostname_callable": f"{__name__}.{loopback.__name__}",
+                "execution_api_server_url": f"{self.url}/execution/",
+                "simple_auth_manager_users": f"{USER}:admin",
+                "simple_auth_manager_passwords_file": self.home / "passwords.json",
+            },
+            "api": {"host": LOOPBACK, "port": port, "base_url": self.url, "workers": 1},
+            "api_auth": {"jwt_secret": secrets.token_hex(64)},
+            "logging": {"worker_log_server_port": port_for_logs, "trigger_log_server_port": port_for_logs},
+            "scheduler": {"scheduler_idle_sleep_time": 0.25, "trigger_timeout_check_interval": 1},
+            # Parsing again would only take a core from the tasks.
+            "dag_processor": {"parsing_processes": 1, "min_file_process_interval": 3600},
+        }
+        return {"AIRFLOW_HOME": str(self.home)} | {
+            f"AIRFLOW__{section}__{key}".upper(): str(value)
+            for section, values in sections.items()
+            for key, value in values.items()
+        }
+
+
+def loopback() -> str:
+    """Airflow's name for this machine. Its default asks DNS."""
+    return LOOPBACK
+
+
+def _inherited() -> dict[str, str]:
+    """This process's environment, less the user's own Airflow and any proxy."""
+    kept = {name: value for name, value in os.environ.items() if not name.startswith("AIRFLOW")}
+    return kept | {"NO_PROXY": "*", "no_proxy": "*"}
+
+
+def _bind(sock: socket.socket) -> int:
+    sock.bind((LOOPBACK, 0))
+    return int(sock.getsockname()[1])
+
+
+def _alive_in(sessions: set[int]) -> list[psutil.Process]:
+    members = []
+    for process in psutil.process_iter():
+        with contextlib.suppress(OSError, psutil.Error):
+            if os.getsid(process.pid) in sessions and process.status() != psutil.STATUS_ZOMBIE:
+                members.append(process)
+    return members

@@ -1,0 +1,2 @@
+def transform(line: str) -> str:
+    return line.upper()

@@ -1,0 +1,113 @@
+"""What ``dataflow-provider demo`` does and shows."""
+
+from __future__ import annotations
+
+import csv
+import tempfile
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.panel import Panel
+from rich.table import Table
+from rich.text import Text
+
+from dataflow_provider.demo import examples
+from dataflow_provider.demo.rest import DagRun
+from dataflow_provider.demo.stack import USER, AirflowStack, StackError
+from dataflow_provider.emulator import Emulator
+
+_ALERT = "Alert: "  # how the failure_alert example starts its line
+_COLOURS = {"success": "green", "DONE": "green", "failed": "red", "FAILED": "red", "deferred": "magenta"}
+
+console = Console(markup=False, highlight=False)
+
+
+def run() -> None:
+    with _running() as (airflow, dataflow):
+        console.rule("nightly_sales: launch a template, wait for it, read the result")
+        sales = _follow(airflow, dataflow, "nightly_sales", ends_as="success")
+        report = dataflow.jobs[-1].parameters["output"]
+        header, *rows = csv.reader(dataflow.path(report).read_text().splitlines())
+        _show_table(f"The report, {report}", header, sorted(rows))
+        _show_table(
+            "The job's counters", ["counter", "rows"], sorted(sales.task("count_orders").xcom().items())
+        )
+
+        console.rule("failure_alert: a pipeline raises, and the alert says why")
+        audit = _follow(airflow, dataflow, "failure_alert", ends_as="failed").task("audit")
+        alert = airflow.wait_for(
+            lambda: next((line for line in audit.log() if line.startswith(_ALERT)), None), "the alert"
+        )
+        console.print("\nThe alert", style="bold")
+        console.print(alert.removeprefix(_ALERT), style="red", soft_wrap=True)
+    console.print("\nThat failure was meant. To run the examples yourself: dataflow-provider demo --ui")
+
+
+def serve_ui() -> None:
+    with _running() as (airflow, dataflow):
+        details = (
+            f"Web UI    {airflow.url}\n"
+            f"Username  {USER}\n"
+            f"Password  {airflow.password}\n"
+            f"gs://     {dataflow.root}"
+        )
+        console.print(Panel.fit(details, title="Airflow is ready"))
+        console.print("Trigger any example there. Ctrl-C stops everything and deletes its files.")
+        while True:
+            airflow.check_alive()
+            time.sleep(1)
+
+
+@contextmanager
+def _running() -> Iterator[tuple[AirflowStack, Emulator]]:
+    console.print("Starting Airflow and the Dataflow emulator, on loopback and in a temporary folder...")
+    with tempfile.TemporaryDirectory(prefix="dataflow-storage-") as root, Emulator(root) as dataflow:
+        examples.stage(dataflow.root)
+        env = {
+            "AIRFLOW_CONN_DATAFLOW_DEFAULT": dataflow.connection(),
+            "AIRFLOW__SCHEDULER__USE_JOB_SCHEDULE": "False",  # an example runs only when it is triggered
+        }
+        with AirflowStack(examples.DAGS_FOLDER, env=env) as airflow:
+            yield airflow, dataflow
+
+
+def _follow(airflow: AirflowStack, dataflow: Emulator, dag_id: str, *, ends_as: str) -> DagRun:
+    """Run a DAG, and print each change in its tasks and jobs."""
+    earlier_jobs = len(dataflow.jobs)
+    dag_run = airflow.trigger(dag_id)
+    started = time.monotonic()
+    shown: dict[str, str] = {}
+
+    def show_changes() -> bool:
+        has_ended = dag_run.has_ended()  # asked first, so that the last states are not missed
+        states = {f"job  {job.name}": job.state for job in dataflow.jobs[earlier_jobs:]}
+        states |= {f"task {task_id}": state for task_id, state in dag_run.task_states().items()}
+        for subject, state in states.items():
+            if state and state not in ("scheduled", "queued", shown.get(subject)):
+                shown[subject] = state
+                _show_state(time.monotonic() - started, subject, state.removeprefix("JOB_STATE_"))
+        return has_ended
+
+    airflow.wait_for(show_changes, f"{dag_id} to end")
+    if dag_run.state() != ends_as:
+        failed = [task_id for task_id, state in dag_run.task_states().items() if state == "failed"]
+        logs = [line for task_id in failed for line in dag_run.task(task_id).log()]
+        raise StackError("\n".join([f"{dag_id} ended as {dag_run.state()}, not {ends_as}.", *logs]))
+    return dag_run
+
+
+def _show_state(seconds: float, subject: str, state: str) -> None:
+    console.print(
+        Text.assemble((f"{seconds:5.1f} s  ", "dim"), f"{subject:24}", (state, _COLOURS.get(state, "")))
+    )
+
+
+def _show_table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    table = Table(*header)
+    table.columns[-1].justify = "right"
+    for row in rows:
+        table.add_row(*map(str, row))
+    console.print(f"\n{title}", style="bold")
+    console.print(table)
