@@ -181,11 +181,13 @@ class Job:
         cut_short = bool(self.changes) and state in (FAILED, CANCELLING, CANCELLED)
         self.has_graph |= state not in (None, QUEUED) and not cut_short
         self.changes.append(Change(state, time))
-        if not self.has_run and (state in (RUNNING, DRAINING) or state in ENDED):
-            self._report_script_metrics(time)
-        if state in (RUNNING, DRAINING) and not self.has_run:
+        if not self.has_run and state in (RUNNING, DRAINING):
             self._begin_running(time)
+            self._report_script_metrics(time)
+        elif not self.has_run and state in ENDED:
+            self._report_script_metrics(time)
         if state in ENDED and self._workers:
+            self._announce_pool(time, "POOL_SHUTDOWN_INITIATED", "Stopping worker pool.", 0)
             self._scale(0, time)
         if state == FAILED and isinstance(self.behaviour, Script):
             self._report_errors(self.behaviour.errors, time)
@@ -202,14 +204,20 @@ class Job:
         if self.replaces and self.replaces.active:
             self.replaces.set_state(UPDATED, replaced_by=self)
         count = int(self.environment.get("numWorkers") or 1)
-        text = f"Starting a pool of {count} workers."
-        self.scalings.append(Scaling(time, "POOL_STARTUP_INITIATED", text, 0, target=count))
-        self.scalings.append(Scaling(time, "POOL_STARTUP_INITIATED", text, 0))
+        self._announce_pool(time, "POOL_STARTUP_INITIATED", f"Starting a pool of {count} workers.", count)
+        self._scale_metric(0, time)
         if self.behaviour.workers_after == 0:
             self._scale(count, time)
         elif self.behaviour.workers_after is not None:
-            self._scale_metric(0, time)
-            self.clock.after(self.behaviour.workers_after, lambda: self.active and self.set_workers(count))
+            self.clock.after(
+                self.behaviour.workers_after, lambda: self.set_workers(count) if self.active else None
+            )
+
+    def _announce_pool(self, time: datetime, key: str, text: str, target: int) -> None:
+        self.scalings += [
+            Scaling(time, key, text, self._workers, target),
+            Scaling(time, key, text, self._workers),
+        ]
 
     def _scale(self, count: int, time: datetime) -> None:
         if not count:

@@ -44,9 +44,9 @@ class Launch:
             parameters=fields.get("parameters", {}),
             environment=fields.get("environment", {}),
             update=fields.get("update", False),
-            transform_name_mapping=fields.get(
-                "transformNameMappings", fields.get("transformNameMapping", {})
-            ),
+            transform_name_mapping=fields.get("transformNameMappings")
+            or fields.get("transformNameMapping")
+            or {},
             validate_only=validate_only,
         )
 

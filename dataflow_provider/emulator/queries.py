@@ -22,26 +22,33 @@ T = TypeVar("T")
 
 
 def _page(
-    rows_from: Callable[[Any], Iterator[tuple[Any, T]]], query: Json, limit: int, *, empty_pages: bool
+    kind: str,
+    rows_from: Callable[[Any], Iterator[tuple[Any, T]]],
+    query: Json,
+    limit: int,
+    *,
+    empty_pages: bool,
 ) -> tuple[list[T], str | None]:
     """One page, and the next one's token. ``rows_from(place)`` yields ``(place, item)`` from there on."""
     start, gap_served = None, False
     if token := query.get("pageToken"):
         try:
-            start, gap_served = json.loads(base64.b64decode(token))["resume"]
+            start, gap_served = json.loads(base64.b64decode(token))[kind]
         except (ValueError, TypeError, KeyError):
             raise Refusal(400, "Invalid page token.") from None
     if empty_pages and not gap_served:
-        return [], _token(start, gap_served=True)
+        return [], _token(kind, start, gap_served=True)
     if (asked := query.get("pageSize", 0)) < 0:
         raise Refusal(400, "The page size must not be negative.")
     size = min(asked or limit, limit)
     rows = list(islice(rows_from(start), size + 1))
-    return [item for _, item in rows[:size]], _token(rows[size][0], gap_served=False) if rows[size:] else None
+    return [item for _, item in rows[:size]], _token(kind, rows[size][0], gap_served=False) if rows[
+        size:
+    ] else None
 
 
-def _token(place: object, *, gap_served: bool) -> str:
-    return base64.b64encode(json.dumps({"resume": [place, gap_served]}).encode()).decode()
+def _token(kind: str, place: object, *, gap_served: bool) -> str:
+    return base64.b64encode(json.dumps({kind: [place, gap_served]}).encode()).decode()
 
 
 def _within(time: datetime, query: Json, prefix: str = "") -> bool:
@@ -68,6 +75,7 @@ def list_jobs(service: Service, project: str, region: str | None, query: Json) -
         )
 
     jobs, token = _page(
+        "jobs",
         lambda start: (row for row in service.jobs.listing(query.get("filter"), start) if listed(row[1])),
         query,
         settings.page_size,
@@ -91,6 +99,7 @@ def messages(service: Service, job: Job, query: Json) -> Json:
 
     first, end = bound("startTime", 0), bound("endTime", len(rows))
     found, token = _page(
+        "messages",
         lambda start: ((i, rows[i]) for i in range(max(start or 0, first), end) if rows[i][1].rank >= least),
         query,
         service.settings.message_page_size,
@@ -158,5 +167,7 @@ def log_entries(service: Service, body: Json) -> Json:
 
     settings = service.settings
     query = {**body, "pageSize": body.get("pageSize") or 50}
-    found, token = _page(rows_from, query, settings.message_page_size, empty_pages=settings.empty_pages)
+    found, token = _page(
+        "logs", rows_from, query, settings.message_page_size, empty_pages=settings.empty_pages
+    )
     return wire.compact(entries=[wire.log_entry(job, index) for index in found], nextPageToken=token)

@@ -44,7 +44,7 @@ class Server(uvicorn.Server):
 
     def reset_connection(self, client_port: int) -> None:
         for connection in list(self.server_state.connections):
-            if connection.client and connection.client[1] == client_port:
+            if connection.transport.get_extra_info("peername") == ("127.0.0.1", client_port):
                 no_linger = struct.pack("ii", 1, 0)  # Makes the close a TCP reset.
                 raw = connection.transport.get_extra_info("socket")
                 raw.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, no_linger)
