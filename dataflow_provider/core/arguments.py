@@ -1,0 +1,131 @@
+"""The arguments of every operation: how each is read, and which go together. Tasks and the hook share them."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from enum import Enum, auto
+from typing import Any, NamedTuple
+
+from dataflow_provider.core import jobs, launch_request, messages, names, places, states, values
+from dataflow_provider.core.errors import InvalidInputError
+from dataflow_provider.core.jobs import JobChoice
+from dataflow_provider.core.values import Reader, Unrendered, one_of, optional
+
+
+class Gaps(Enum):
+    """What to do about a placeholder that renders as nothing or None."""
+
+    REFUSE = auto()
+    # An empty string is a value.
+    REFUSE_NONE = auto()
+    # Where the placeholder is the whole value, the reader decides whether that means "unset".
+    ASK_READER = auto()
+
+
+class Rule(NamedTuple):
+    read: Reader[Any]
+    gaps: Gaps = Gaps.REFUSE
+
+
+Rules = Mapping[str, Rule]
+
+
+def _states(value: object) -> tuple[str, ...]:
+    if isinstance(value, str):
+        value = value.split(",")
+    if value is not None and not value:
+        raise InvalidInputError("is empty. Name a state, or leave it out.")
+    return () if value is None else tuple(values.several(one_of(states.PREFIX, states.PHASES))(value))
+
+
+_FLAG = Rule(values.flag)
+_MOMENT = Rule(optional(values.moment))
+_DURATION = Rule(optional(values.duration))
+_JOB_NAME = Rule(optional(names.job_name))
+
+CONNECTION: Rules = {
+    "dataflow_conn_id": Rule(values.text),
+    "project_id": Rule(optional(places.project_id)),
+    "region": Rule(optional(places.region)),
+    "request_timeout": Rule(optional(values.request_timeout)),
+}
+WAITING: Rules = {"poll_interval": Rule(values.interval), "timeout": _DURATION}
+JOB: Rules = {"job_id": Rule(optional(names.job_id)), "job_name": _JOB_NAME, "ended_after": _MOMENT}
+
+FLEX: Rules = {"template_spec_path": Rule(launch_request.template_path)}
+CLASSIC: Rules = {"template_path": Rule(launch_request.template_path)}
+LAUNCH: Rules = {
+    "job_name": _JOB_NAME,
+    "parameters": Rule(launch_request.strings_by_key, Gaps.REFUSE_NONE),
+    **{
+        argument: Rule(
+            launch_request.SHARED_FIELDS[field], Gaps.REFUSE_NONE if argument == "labels" else Gaps.ASK_READER
+        )
+        for argument, field in launch_request.SHORTCUTS.items()
+    },
+    "environment": Rule(launch_request.environment, Gaps.ASK_READER),
+    "wait": _FLAG,
+    "validate_only": _FLAG,
+}
+STOP: Rules = {
+    "requested_state": Rule(one_of(states.PREFIX, [states.CANCELLED, states.DRAINED])),
+    "wait": _FLAG,
+    "missing_ok": _FLAG,
+    "cancel_after": _DURATION,
+}
+STATE: Rules = {"until": Rule(_states)}
+LIST_JOBS: Rules = {
+    "filter": Rule(one_of("", ["ALL", "ACTIVE", "TERMINATED"])),
+    "name_filter": Rule(optional(values.text)),
+    "job_type": Rule(optional(one_of("JOB_TYPE_", [jobs.BATCH, jobs.STREAMING]))),
+    "older_than": _DURATION,
+    "max_items": Rule(values.whole_number(1, 1000)),
+}
+METRICS: Rules = {"since": _MOMENT, "max_items": Rule(values.whole_number(1, 5000))}
+MESSAGES: Rules = {
+    "minimum_importance": Rule(one_of(messages.PREFIX, messages.IMPORTANCES)),
+    "since": _MOMENT,
+    "until": _MOMENT,
+    "max_items": Rule(values.whole_number(1, 1000)),
+}
+
+
+def read_each(rules: Rules, given: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: values.read(name, rules[name].read, value) for name, value in given.items()}
+
+
+def check_together(arguments: Mapping[str, Any]) -> None:
+    """The rules that span arguments, as far as these are present and rendered."""
+    known = {name: value for name, value in arguments.items() if not isinstance(value, Unrendered)}
+    if "job_id" in arguments:
+        if (arguments["job_id"] is None) == (arguments["job_name"] is None):
+            raise InvalidInputError("Give either job_id or job_name, and not both.")
+        if arguments["job_id"] is not None and arguments["ended_after"] is not None:
+            raise InvalidInputError(
+                "ended_after chooses among jobs of one name. Remove it, or give job_name."
+            )
+    if "environment" in arguments:
+        launch_request.merged_environment(arguments, is_flex=_is_flex(arguments))
+    if known.get("requested_state") == states.CANCELLED and arguments.get("cancel_after") is not None:
+        raise InvalidInputError("cancel_after limits a drain. Remove it, or request DRAINED.")
+    if known.get("since") and known.get("until") and known["since"] >= known["until"]:
+        raise InvalidInputError("since must be earlier than until.")
+
+
+def _is_flex(arguments: Mapping[str, Any]) -> bool | None:
+    if arguments.get("template_spec_path") is not None:
+        return True
+    return False if arguments.get("template_path") is not None else None
+
+
+def assemble(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """Fold the arguments that choose a job into `job`, and those that describe a launch into `request`."""
+    rest = dict(arguments)
+    if "job_id" in rest:
+        by_id, name, ended_after = (rest.pop(key) for key in JOB)
+        rest["job"] = by_id or JobChoice(name=name, ended_after=ended_after)
+    if "environment" in rest:
+        rest["request"] = launch_request.build(rest)
+        for key in {*FLEX, *CLASSIC, *LAUNCH} - {"wait", "validate_only"}:
+            rest.pop(key, None)
+    return rest

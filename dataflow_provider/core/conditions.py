@@ -1,0 +1,167 @@
+"""What a wait is waiting for. A condition looks at a job and gives a verdict; it does no I/O.
+
+Conditions are stored in deferred triggers, by `kind`.
+"""
+
+from __future__ import annotations
+
+from datetime import datetime, timedelta
+from typing import Annotated, Literal, NamedTuple
+
+from pydantic import Field
+
+from dataflow_provider.core import states
+from dataflow_provider.core.jobs import Job
+from dataflow_provider.core.record import Record
+
+
+class Sight(NamedTuple):
+    """What one poll saw."""
+
+    job: Job
+    now: datetime
+
+
+class Verdict(NamedTuple):
+    status: Literal["waiting", "met", "failed", "follow", "request"]
+    # Why it failed or still waits; the successor's id to follow; the state to request.
+    detail: str = ""
+
+
+WAITING = Verdict("waiting")
+MET = Verdict("met")
+
+
+def failed(job: Job, what: str) -> Verdict:
+    return Verdict("failed", f"Dataflow job {job} {what}")
+
+
+class Reaches(Record):
+    kind: Literal["reaches"] = "reaches"
+    # Empty: DONE for a batch job, RUNNING for a streaming one.
+    until: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        return "to be " + (
+            " or ".join(map(states.short, self.until)) or "DONE (batch) or RUNNING (streaming)"
+        )
+
+    def judge(self, sight: Sight) -> Verdict:
+        job = sight.job
+        # A queued Flex job has no type yet, so this is decided on each poll.
+        wanted = self.until or (states.RUNNING if job.is_streaming else states.DONE,)
+        if any(states.has_reached(job.current_state, state) for state in wanted):
+            return MET
+        if job.current_state == states.UPDATED and job.replaced_by_job_id:
+            return Verdict("follow", job.replaced_by_job_id)
+        if job.has_ended:
+            return failed(job, f"ended {job.state_name} instead of {' or '.join(map(states.short, wanted))}.")
+        return WAITING
+
+
+class Ends(Record):
+    kind: Literal["ends"] = "ends"
+
+    def __str__(self) -> str:
+        return "to end"
+
+    def judge(self, sight: Sight) -> Verdict:
+        return MET if sight.job.has_ended else WAITING
+
+
+class Cancels(Record):
+    kind: Literal["cancels"] = "cancels"
+    until_ended: bool
+
+    def __str__(self) -> str:
+        return "to be CANCELLED" if self.until_ended else "to accept a cancel"
+
+    def judge(self, sight: Sight) -> Verdict:
+        job = sight.job
+        if job.current_state == states.UPDATED:
+            return _was_replaced(job)
+        if job.is_cancelling:
+            return WAITING if self.until_ended else MET
+        return MET if job.has_ended else Verdict("request", states.CANCELLED)
+
+
+class CancelsIfBatch(Record):
+    """The only stop that nobody asked for. It leaves a streaming job alone, and waits to learn a job's type."""
+
+    kind: Literal["cancels-if-batch"] = "cancels-if-batch"
+    until_ended: bool
+
+    def __str__(self) -> str:
+        return "to be cancelled, if it is a batch job"
+
+    def judge(self, sight: Sight) -> Verdict:
+        job = sight.job
+        if job.is_streaming or job.has_ended:
+            return MET
+        if not job.is_batch:
+            return Verdict("waiting", "It has no type yet, and only a batch job is cancelled.")
+        return Cancels(until_ended=self.until_ended).judge(sight)
+
+
+class Drains(Record):
+    """Also met, with the job still draining, once the drain has lasted `patience`."""
+
+    kind: Literal["drains"] = "drains"
+    until_ended: bool
+    patience: timedelta | None = None
+
+    def __str__(self) -> str:
+        return "to be DRAINED" if self.until_ended else "to accept a drain"
+
+    def judge(self, sight: Sight) -> Verdict:
+        job = sight.job
+        if job.is_batch:
+            return failed(
+                job, "is a batch job, and only streaming jobs can be drained. Request CANCELLED instead."
+            )
+        if job.current_state == states.UPDATED:
+            return _was_replaced(job)
+        if job.current_state in (states.CANCELLED, states.FAILED):
+            return failed(job, f"ended {job.state_name} instead of DRAINED, so buffered data may be lost.")
+        if job.has_ended:
+            return MET
+        if job.is_draining:
+            return MET if not self.until_ended or self._is_overdue(sight) else WAITING
+        if job.is_starting:
+            return Verdict("waiting", "It can be drained once it runs.")
+        return WAITING if job.is_cancelling else Verdict("request", states.DRAINED)
+
+    def _is_overdue(self, sight: Sight) -> bool:
+        # Until the state says DRAINING, its time is that of RUNNING.
+        if self.patience is None or sight.job.current_state != states.DRAINING:
+            return False
+        return sight.now - sight.job.in_state_since >= self.patience
+
+
+def _was_replaced(job: Job) -> Verdict:
+    successor = job.replaced_by_job_id or "a newer job"
+    return failed(
+        job, f"was UPDATED: {successor} replaced it and was not stopped. To stop that one, name it."
+    )
+
+
+class Appears(Record):
+    """Has no job yet: it is met by the job that `pick_by_name` finds."""
+
+    kind: Literal["appears"] = "appears"
+    name: str
+    ended_after: datetime
+    asked_at: datetime
+
+    def __str__(self) -> str:
+        return f"for a job named {self.name}"
+
+
+class Pause(Record):
+    """Has no job: it lasts until the wait's `not_before`."""
+
+    kind: Literal["pause"] = "pause"
+
+
+JobCondition = Reaches | Ends | Cancels | CancelsIfBatch | Drains
+Condition = Annotated[JobCondition | Appears | Pause, Field(discriminator="kind")]

@@ -1,0 +1,125 @@
+"""Job names, job ids and labels."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import re
+import unicodedata
+from collections.abc import Mapping
+
+from dataflow_provider.core import places
+from dataflow_provider.core.errors import InvalidInputError
+from dataflow_provider.core.jobs import JobChoice
+from dataflow_provider.core.values import Unrendered, mapping, naming, shown, text
+
+_JOB_NAME = re.compile(r"[a-z]([-a-z0-9]*[a-z0-9])?")
+_NAME_RULE = (
+    "a job's name holds only lower-case letters, digits and hyphens, starts with a letter "
+    "and ends with a letter or digit"
+)
+_LONGEST_NAME = 1024
+_LONGEST_DERIVED_NAME = 63
+_LONGEST_LABEL = 63
+
+
+def digest(*parts: object, length: int = 20) -> str:
+    return hashlib.sha256(json.dumps(parts, default=str).encode()).hexdigest()[:length]
+
+
+def job_name(value: object) -> str:
+    """A name that an author typed: it is used as given, so it must fit."""
+    name = text(value)
+    if len(name) > _LONGEST_NAME:
+        raise InvalidInputError(f"has {len(name)} characters. Dataflow allows {_LONGEST_NAME}.")
+    if not _JOB_NAME.fullmatch(name):
+        raise InvalidInputError(
+            f"is {shown(name)}, but {_NAME_RULE}. Try {shown(_fit(name, _LONGEST_NAME))}."
+        )
+    return name
+
+
+def check_name_template(template: str, placeholder: re.Pattern[str]) -> None:
+    if not _JOB_NAME.fullmatch(placeholder.sub("x", template.strip())):
+        raise InvalidInputError(f"is {shown(template)}, but {_NAME_RULE}. Only placeholders are made to fit.")
+
+
+def fitted_job_name(value: object) -> str:
+    """A name that a template or a mapping filled in."""
+    name = text(str(value) if type(value) is int else value)
+    if not any(character.isalnum() for character in name):
+        raise InvalidInputError(f"is {shown(name)}, which has no letter or digit to make a name of.")
+    return _fit(name, _LONGEST_NAME)
+
+
+def derived_job_name(dag_id: str, task_id: str, run_id: str, map_index: int) -> str:
+    index = f"-{map_index}" if map_index >= 0 else ""
+    ending = f"{index}-{digest(dag_id, task_id, run_id, map_index, length=8)}"
+    day = f"-{found[0]}" if (found := re.search(r"\d{4}-\d\d-\d\d", run_id, re.ASCII)) else ""
+    room = _LONGEST_DERIVED_NAME - len(day) - len(ending)
+    return _fit(f"{dag_id}-{task_id}", _LONGEST_NAME)[:room].rstrip("-") + day + ending
+
+
+def _fit(name: str, limit: int) -> str:
+    plain = "".join(c for c in unicodedata.normalize("NFKD", name).lower() if not unicodedata.combining(c))
+    fitted = re.sub(r"[^-a-z0-9]+", "-", plain).strip("-")
+    if not fitted[:1].isalpha():
+        fitted = f"job-{fitted}".rstrip("-")
+    if plain.isascii() and len(fitted) <= limit:
+        return fitted
+    # Letters were dropped. Without a digest, "orders-東京" would name the job "orders".
+    return f"{fitted[: limit - 9].rstrip('-')}-{digest(name, length=8)}"
+
+
+def job_id(value: object) -> JobChoice:
+    """An id, or the result of a task that had a job."""
+    if isinstance(value, str) and value.lstrip().startswith('{"'):
+        value = mapping(value)
+    if not isinstance(value, Mapping):
+        return JobChoice(id=_plain_id(value))
+    if any(isinstance(item, Unrendered) for item in value.values()):
+        return JobChoice()
+    if not value.get("jobId"):
+        raise InvalidInputError("is a result with no jobId. Pass the output of a task that has one job.")
+    project, region = value.get("projectId"), value.get("region")
+    with naming("['projectId']"):
+        project = places.project_id(project) if project else ""
+    with naming("['region']"):
+        region = places.region(region) if region else ""
+    return JobChoice(id=_plain_id(value["jobId"]), project_id=project, region=region)
+
+
+def _plain_id(value: object) -> str:
+    found = text(value)
+    if url := re.search(r"/dataflow/jobs/[^/]+/([\w-]+)", found):
+        raise InvalidInputError(f"is a console address. Give only the id, {url[1]}.")
+    if not re.fullmatch(r"\w[\w.-]{0,199}", found, re.ASCII):
+        raise InvalidInputError(
+            f"is {shown(found)}. Give an id like 2026-01-31_00_00_00-123456789, or a launch task's output."
+        )
+    return found
+
+
+def labels(value: object) -> dict[str, str]:
+    found = {key: str(item) if type(item) is int else item for key, item in mapping(value).items()}
+    rule = f"up to {_LONGEST_LABEL} lower-case letters, digits, underscores and hyphens"
+    for key, item in found.items():
+        if not (key[0].isalpha() and _is_label_text(key)):
+            raise InvalidInputError(f"has the key {shown(key)}. A key starts with a letter and holds {rule}.")
+        if not isinstance(item, Unrendered) and not (isinstance(item, str) and _is_label_text(item)):
+            raise InvalidInputError(
+                f"[{key!r}] is {shown(item)}. A value holds {rule}. Try {label_value(str(item))!r}."
+            )
+    return found
+
+
+def _is_label_text(label: str) -> bool:
+    return (
+        len(label) <= _LONGEST_LABEL
+        and all(c in "_-" or unicodedata.category(c) in ("Ll", "Lo", "Nd") for c in label)
+        and len(label.encode()) <= 128
+    )
+
+
+def label_value(value: str) -> str:
+    return re.sub(r"[^-_a-z0-9]+", "-", value.lower())[:_LONGEST_LABEL]

@@ -1,0 +1,19 @@
+"""The base of every value that is read from Dataflow or stored in Airflow."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict
+from pydantic.alias_generators import to_camel
+
+Json = dict[str, Any]
+
+
+class Record(BaseModel):
+    """Immutable, and camelCase as JSON. Schemas are built on first use, so parsing a DAG pays for none."""
+
+    model_config = ConfigDict(alias_generator=to_camel, populate_by_name=True, frozen=True, defer_build=True)
+
+    def to_json(self) -> Json:
+        return self.model_dump(mode="json", by_alias=True)

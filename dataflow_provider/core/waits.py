@@ -1,0 +1,80 @@
+"""A wait and its outcome, as they pass between worker and triggerer. Both are stored formats."""
+
+from __future__ import annotations
+
+from datetime import datetime, timedelta
+from typing import Literal
+
+from dataflow_provider.core.conditions import CancelsIfBatch, Condition
+from dataflow_provider.core.jobs import Job, Place
+from dataflow_provider.core.ownership import UNLISTED_AT_MOST
+from dataflow_provider.core.record import Record
+
+_LONGEST_BACKOFF = timedelta(minutes=5)
+_CANCEL_INTERVAL = timedelta(seconds=5)
+
+
+class Wait(Record):
+    """Its times are absolute, so a restart resets no clock."""
+
+    condition: Condition
+    project_id: str
+    region: str
+    # As last seen.
+    job: Job | None = None
+    poll_interval: timedelta
+    not_before: datetime | None = None
+    deadline: datetime | None = None
+
+    @property
+    def place(self) -> Place:
+        return Place(self.project_id, self.region)
+
+    def __str__(self) -> str:
+        return f"for job {self.job} {self.condition}" if self.job else str(self.condition)
+
+
+class Outcome(Record):
+    """It holds no text of the job's, as Airflow logs trigger events where the task's secrets are not masked."""
+
+    status: Literal["met", "failed", "timed_out", "error"]
+    job: Job | None = None
+    reason: str = ""
+    # For "error": the name of its class in `errors`.
+    error: str = ""
+
+
+def backoff(poll_interval: timedelta, pauses_so_far: int, jitter: float) -> timedelta:
+    """Doubles from `poll_interval`. `jitter`, from 0 to 1, keeps a backfill's tasks from coming back together."""
+    seconds = poll_interval.total_seconds() * 2 ** min(pauses_so_far, 5)
+    longest = max(_LONGEST_BACKOFF, poll_interval).total_seconds()
+    return timedelta(seconds=min(seconds, longest) * (1 + jitter / 4))
+
+
+def startup_allowance(poll_interval: timedelta) -> timedelta:
+    """How long to stay with a job that is starting: 90 polls, which at 10 s covers a Flex launcher's limit."""
+    return min(90 * poll_interval, UNLISTED_AT_MOST)
+
+
+def abandonment(job: Job, poll_interval: timedelta, now: datetime) -> Wait:
+    """The wait that cancels the batch job of a launch that has given up on it."""
+    return Wait(
+        condition=CancelsIfBatch(until_ended=False),
+        project_id=job.project_id,
+        region=job.location,
+        job=job,
+        poll_interval=min(poll_interval, _CANCEL_INTERVAL),
+        deadline=now + startup_allowance(poll_interval),
+    )
+
+
+def fate(abandoned: Outcome) -> str:
+    job = abandoned.job
+    assert job is not None
+    if job.has_ended:
+        return f"Job {job} has ended {job.state_name}."
+    if job.is_cancelling:
+        return f"Job {job} is being cancelled."
+    if job.is_streaming:
+        return f"Job {job} is a streaming job, so it was left running."
+    return f"Job {job} was left running; stop it if it is not wanted. {abandoned.reason}".strip()
