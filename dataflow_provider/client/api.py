@@ -1,0 +1,156 @@
+"""Each Dataflow call, once."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncIterator
+from dataclasses import dataclass, replace
+from datetime import datetime
+from urllib.parse import quote
+
+from dataflow_provider.client.answers import Call
+from dataflow_provider.client.transport import Transport
+from dataflow_provider.core import messages
+from dataflow_provider.core.errors import TransientError, WrongRegionError
+from dataflow_provider.core.jobs import Job, Place
+from dataflow_provider.core.launch_request import LaunchRequest
+from dataflow_provider.core.record import Json
+from dataflow_provider.core.times import format_time
+
+_PAGE_SIZE = 1000
+
+
+@dataclass(frozen=True)
+class DataflowClient:
+    transport: Transport
+    # Nine attempts span about 45 seconds.
+    attempts: int = 9
+
+    def trying(self, attempts: int) -> DataflowClient:
+        """For a caller with its own way to try again later."""
+        return replace(self, attempts=attempts)
+
+    async def launch(self, place: Place, request: LaunchRequest) -> Job:
+        """Sent once. After a plain TransientError, the job may exist."""
+        call = _launch_call(place, request, validate_only=False)
+        answer = await self.transport.send(call, attempts=1)
+        return _job_in(answer.get("job", {}), call)
+
+    async def validate(self, place: Place, request: LaunchRequest) -> None:
+        await self.transport.send(_launch_call(place, request, validate_only=True), attempts=self.attempts)
+
+    async def get_job(self, job: Job) -> Job:
+        # The default view: JOB_VIEW_ALL is huge, and is refused for a job that failed to start.
+        call = Call(f"get job {job.id}", job.place, "dataflow.jobs.get", "GET", _job_path(job))
+        return _job_in(await self._send(call), call)
+
+    async def request_state(self, job: Job, state: str) -> None:
+        """The answer says nothing true about the job, so it is dropped."""
+        body = {"requestedState": state}
+        await self._send(
+            Call(f"stop job {job.id}", job.place, "dataflow.jobs.cancel", "PUT", _job_path(job), body=body)
+        )
+
+    async def job_pages(
+        self,
+        place: Place,
+        filter: str = "ALL",
+        *,
+        name: str | None = None,
+        created_since: datetime | None = None,
+        page_size: int = _PAGE_SIZE,
+    ) -> AsyncIterator[list[Job]]:
+        """Listed jobs have no labels, and a queued one may be missing."""
+        query = _query(
+            filter=filter, name=name, pageSize=page_size, **{"createTimeRange.startTime": created_since}
+        )
+        call = Call("list jobs", place, "dataflow.jobs.list", "GET", f"{_place_path(place)}/jobs", query)
+        async for page in self._pages(call):
+            if page.get("failedLocation"):
+                raise TransientError(
+                    call.problem("the region did not answer, so the list would be incomplete.")
+                )
+            jobs = [_job_in(body, call) for body in page.get("jobs", [])]
+            # Whether Dataflow's own match is exact is not documented.
+            yield [job for job in jobs if name in (None, job.name)]
+
+    async def list_jobs(
+        self,
+        place: Place,
+        filter: str = "ALL",
+        *,
+        name: str | None = None,
+        created_since: datetime | None = None,
+    ) -> list[Job]:
+        pages = self.job_pages(place, filter, name=name, created_since=created_since)
+        return list({job.id: job async for page in pages for job in page}.values())
+
+    async def get_metrics(self, job: Job, since: datetime | None = None) -> Json:
+        action, path = f"read the metrics of job {job.id}", f"{_job_path(job)}/metrics"
+        return await self._send(
+            Call(action, job.place, "dataflow.metrics.get", "GET", path, _query(startTime=since))
+        )
+
+    def message_pages(
+        self,
+        job: Job,
+        importance: str = messages.ERROR,
+        since: datetime | None = None,
+        until: datetime | None = None,
+    ) -> AsyncIterator[Json]:
+        """Oldest first."""
+        action, path = f"read the messages of job {job.id}", f"{_job_path(job)}/messages"
+        query = _query(minimumImportance=importance, startTime=since, endTime=until, pageSize=_PAGE_SIZE)
+        return self._pages(Call(action, job.place, "dataflow.messages.list", "GET", path, query))
+
+    async def _send(self, call: Call) -> Json:
+        return await self.transport.send(call, attempts=self.attempts)
+
+    async def _pages(self, call: Call) -> AsyncIterator[Json]:
+        """An empty page is not the last one; only a missing token says so."""
+        token = None
+        while True:
+            page = await self._send(call._replace(query={**(call.query or {}), **_query(pageToken=token)}))
+            yield page
+            if not (token := page.get("nextPageToken")):
+                return
+
+
+def _launch_call(place: Place, request: LaunchRequest, *, validate_only: bool) -> Call:
+    if request.is_flex:
+        path, query = "flexTemplates:launch", None
+        launch = request.body() | {"containerSpecGcsPath": request.template}
+        body = {"launchParameter": launch, "validateOnly": validate_only}
+    else:
+        path, query = "templates:launch", {"gcsPath": request.template, "validateOnly": validate_only}
+        body = request.body()
+    action = f"{'validate' if validate_only else 'launch'} {request.template} as {request.job_name}"
+    path = f"{_place_path(place)}/{path}"
+    return Call(action, place, "dataflow.jobs.create", "POST", path, query, body, request.without_values)
+
+
+def _job_in(body: Json, call: Call) -> Job:
+    if not body.get("id"):
+        raise TransientError(call.problem("the answer held no job."))
+    job = Job.from_api(body, call.place)
+    if job.location != call.place.region:
+        raise WrongRegionError(
+            f"Job {job} is in {job.location}, not in {call.place.region} as asked: Dataflow serves a region that it "
+            f"does not know as us-central1. Correct the region. The job was not stopped: {job.url}"
+        )
+    return job
+
+
+def _query(**given: object) -> Json:
+    return {
+        name: format_time(value) if isinstance(value, datetime) else value
+        for name, value in given.items()
+        if value is not None
+    }
+
+
+def _place_path(place: Place) -> str:
+    return f"/v1b3/projects/{quote(place.project_id, safe='')}/locations/{quote(place.region, safe='')}"
+
+
+def _job_path(job: Job) -> str:
+    return f"{_place_path(job.place)}/jobs/{quote(job.id, safe='')}"

@@ -1,0 +1,123 @@
+"""Send calls: one pool, one token, and the one retry policy."""
+
+from __future__ import annotations
+
+import asyncio
+import functools
+import ssl
+import time
+from collections.abc import Awaitable, Callable
+
+import httpx
+import tenacity
+
+from dataflow_provider import __version__
+from dataflow_provider.client.answers import Call, read_answer
+from dataflow_provider.client.credentials import TokenSource
+from dataflow_provider.core.connection import Settings
+from dataflow_provider.core.errors import CredentialsError, NotFoundError, TransientError, UnreachableError
+from dataflow_provider.core.record import Json
+
+LoadSettings = Callable[[], Awaitable[Settings]]
+
+_CONNECTIONS = 10
+_LONGEST_RETRYING_SECONDS = 90
+# Dataflow now and then answers 404 for a job that exists.
+_NOT_FOUND_ATTEMPTS = 4
+# A long wait reads the connection again, so that it picks up a rotated key.
+_SETTINGS_LIFE_SECONDS = 300
+_SETTINGS_LIFE_WHEN_REFUSED_SECONDS = 1
+
+
+@functools.cache
+def _tls() -> ssl.SSLContext:
+    return httpx.create_ssl_context()
+
+
+class Transport:
+    def __init__(self, load_settings: LoadSettings, settings: Settings | None = None) -> None:
+        self._load_settings = load_settings
+        self._current = (settings, TokenSource(settings)) if settings else None
+        self._loaded_at = time.monotonic()
+        self._was_refused = False
+        self._pool: httpx.AsyncClient | None = None
+        self._preparing = asyncio.Lock()
+        # httpx scans its whole queue for each request that ends, so calls queue here instead.
+        self._slots = asyncio.Semaphore(_CONNECTIONS)
+
+    async def aclose(self) -> None:
+        """Close the pool. The token is kept, and the next call opens a new pool."""
+        pool, self._pool = self._pool, None
+        if pool:
+            await pool.aclose()
+
+    async def send(self, call: Call, *, attempts: int) -> Json:
+        def is_worth_repeating(state: tenacity.RetryCallState) -> bool:
+            error = state.outcome.exception() if state.outcome else None
+            if isinstance(error, NotFoundError):
+                return state.attempt_number < _NOT_FOUND_ATTEMPTS
+            return isinstance(error, TransientError)
+
+        retrying = tenacity.AsyncRetrying(
+            retry=is_worth_repeating,
+            stop=tenacity.stop_after_attempt(attempts) | tenacity.stop_after_delay(_LONGEST_RETRYING_SECONDS),
+            wait=tenacity.wait_exponential(0.125, max=15) + tenacity.wait_random_exponential(0.125, max=15),
+            reraise=True,
+        )
+        return await retrying(self._send_authorized, call)
+
+    async def _send_authorized(self, call: Call) -> Json:
+        try:
+            return await self._send_once(call)
+        except CredentialsError:
+            # Nothing was done, so even a launch may go again, with a new token.
+            self._was_refused = True
+            return await self._send_once(call)
+
+    async def _send_once(self, call: Call) -> Json:
+        async with self._slots:
+            settings, tokens, pool = await self._prepare()
+            try:
+                headers = await tokens.headers()
+            except (CredentialsError, TransientError) as error:
+                raise type(error)(call.problem(str(error))) from None
+            url = (settings.endpoint or "https://dataflow.googleapis.com") + call.path
+            request = pool.request(call.method, url, params=call.query, json=call.body, headers=headers)
+            try:
+                response = await asyncio.wait_for(request, settings.request_timeout)
+            except asyncio.TimeoutError:
+                raise TransientError(
+                    call.problem(f"no answer came in {settings.request_timeout:g} s.")
+                ) from None
+            except (httpx.HTTPError, OSError) as error:
+                why = f"{type(error).__name__} {error}".strip()
+                kind = UnreachableError if isinstance(error, httpx.ConnectError) else TransientError
+                raise kind(call.problem(f"the connection to {httpx.URL(url).host} failed ({why}).")) from None
+        if response.status_code == 401:
+            tokens.discard(headers)
+        return read_answer(call, response)
+
+    async def _prepare(self) -> tuple[Settings, TokenSource, httpx.AsyncClient]:
+        async with self._preparing:
+            life = _SETTINGS_LIFE_WHEN_REFUSED_SECONDS if self._was_refused else _SETTINGS_LIFE_SECONDS
+            if self._current is None or time.monotonic() - self._loaded_at > life:
+                # Set first: if this look-up fails, the next calls go on with the settings that they have.
+                self._loaded_at, self._was_refused = time.monotonic(), False
+                settings = await self._load_settings()
+                if self._current is None or settings != self._current[0]:
+                    self._current = (settings, TokenSource(settings))
+            if self._pool is None:
+                self._pool = await asyncio.to_thread(_open_pool, self._current[0])
+            return (*self._current, self._pool)
+
+
+def _open_pool(settings: Settings) -> httpx.AsyncClient:
+    return httpx.AsyncClient(
+        verify=_tls(),
+        timeout=None,
+        trust_env=not settings.is_local,
+        headers={"User-Agent": f"airflow-provider-dataflow/{__version__}"},
+        limits=httpx.Limits(
+            max_connections=_CONNECTIONS, max_keepalive_connections=_CONNECTIONS, keepalive_expiry=120
+        ),
+    )

@@ -1,0 +1,186 @@
+"""The one wait loop. Triggers and blocking tasks both run it, so both give the same verdict."""
+
+from __future__ import annotations
+
+import asyncio
+from datetime import datetime, timedelta
+from typing import Any, Protocol
+
+from dataflow_provider.client.api import DataflowClient
+from dataflow_provider.client.evidence import read_errors
+from dataflow_provider.core import errors, states
+from dataflow_provider.core.conditions import Appears, JobCondition, Pause, Sight
+from dataflow_provider.core.diagnosis import explains
+from dataflow_provider.core.jobs import Job, newest, pick_by_name
+from dataflow_provider.core.times import earliest, format_time, now
+from dataflow_provider.core.waits import Outcome, Wait
+
+# The error that explains a failure can come this long after the state FAILED.
+_ERRORS_TRAIL_BY = timedelta(seconds=50)
+_ERRORS_INTERVAL = timedelta(seconds=5)
+
+# A 403 or 404 can be a passing one. It is believed when it comes this often in a row: within a minute.
+_REFUSALS_BELIEVED = 10
+_REFUSAL_INTERVALS = (timedelta(seconds=0.5), timedelta(seconds=6))
+
+
+class Log(Protocol):
+    def info(self, message: str, /, *args: Any) -> object: ...
+    def warning(self, message: str, /, *args: Any) -> object: ...
+
+
+class Waiter:
+    def __init__(self, client: DataflowClient, wait: Wait, log: Log) -> None:
+        self.wait = wait
+        # The next poll is the retry.
+        self._client = client.trying(1)
+        self._log = log
+        self._refusals = 0
+        self._trouble = ""
+        self._last_note = ""
+        self._unexplained: tuple[Outcome, datetime] | None = None
+
+    async def run(self) -> Outcome:
+        await self._sleep_until(self.wait.not_before or now())
+        while True:
+            began = now()
+            if outcome := await self.look():
+                return outcome
+            await self._sleep_until(began + self.interval)
+
+    async def look(self) -> Outcome | None:
+        """Poll once. None means that the wait goes on."""
+        is_last = self.wait.deadline is not None and now() >= self.wait.deadline
+        outcome = None if self._unexplained else await self._poll_through_trouble()
+        if (
+            outcome
+            and outcome.status == "failed"
+            and outcome.job
+            and outcome.job.current_state == states.FAILED
+        ):
+            self._unexplained = (outcome, min(now(), outcome.job.in_state_since) + _ERRORS_TRAIL_BY)
+        if self._unexplained:
+            outcome, give_up_at = self._unexplained
+            return outcome if is_last or now() >= give_up_at or await self._is_explained(outcome) else None
+        if outcome is None and is_last:
+            return Outcome(status="timed_out", job=self.wait.job, reason=self._trouble or self._last_note)
+        return outcome
+
+    async def look_until_sure(self) -> Outcome | None:
+        """For a caller that keeps nothing between looks: stay until a 403 or 404 has passed or is believed."""
+        while (outcome := await self.look()) is None and self._refusals and not self._unexplained:
+            await self._sleep_until(now() + self.interval)
+        return outcome
+
+    @property
+    def interval(self) -> timedelta:
+        if self._unexplained:
+            return min(self.wait.poll_interval, _ERRORS_INTERVAL, self._unexplained[1] - now())
+        if self._refusals:
+            shortest, longest = _REFUSAL_INTERVALS
+            return max(shortest, min(self.wait.poll_interval, longest))
+        return self.wait.poll_interval
+
+    async def _sleep_until(self, moment: datetime) -> None:
+        wake = earliest(moment, self.wait.deadline) or moment
+        await asyncio.sleep((wake - now()).total_seconds())
+
+    async def _poll_through_trouble(self) -> Outcome | None:
+        try:
+            outcome = await self._poll()
+        except errors.DataflowError as error:
+            self._refusals += not isinstance(error, errors.TransientError)
+            if error.final or self._refusals >= _REFUSALS_BELIEVED:
+                return Outcome(
+                    status="error", job=self.wait.job, reason=str(error), error=type(error).__name__
+                )
+            if not self._trouble:
+                self._log.warning("%s The wait goes on.", error)
+            self._trouble = str(error)
+            return None
+        if self._trouble:
+            self._log.info("Dataflow answers again.")
+        self._refusals, self._trouble = 0, ""
+        return outcome
+
+    async def _poll(self) -> Outcome | None:
+        condition = self.wait.condition
+        if isinstance(condition, Pause):
+            return Outcome(status="met")
+        if isinstance(condition, Appears):
+            return await self._find(condition)
+        assert self.wait.job is not None
+        return await self._judge(condition, self.wait.job)
+
+    async def _find(self, wanted: Appears) -> Outcome | None:
+        namesakes = await self._client.list_jobs(self.wait.place, name=wanted.name)
+        if job := pick_by_name(namesakes, wanted.ended_after, wanted.asked_at):
+            return Outcome(status="met", job=job)
+        if older := newest(namesakes):
+            self._note(passed_over(older, wanted.ended_after))
+        return None
+
+    async def _judge(self, condition: JobCondition, job: Job, *, may_request: bool = True) -> Outcome | None:
+        job = await self._client.get_job(job)
+        self._saw(job)
+        verdict = condition.judge(Sight(job, now()))
+        if verdict.status == "met" or verdict.status == "failed":
+            return Outcome(status=verdict.status, job=job, reason=verdict.detail)
+        if verdict.status == "follow":
+            self._log.info("Job %s was replaced by %s, so the wait follows that one.", job, verdict.detail)
+            successor = Job.at(job.place, verdict.detail)
+            self.wait = self.wait.model_copy(update={"job": successor})
+            return await self._judge(condition, successor)
+        if verdict.status == "waiting":
+            self._note(verdict.detail and f"Job {job}: {verdict.detail}")
+        elif may_request and await self._request(job, verdict.detail):
+            return await self._judge(condition, job, may_request=False)
+        return None
+
+    async def _request(self, job: Job, state: str) -> bool:
+        try:
+            await self._client.request_state(job, state)
+        except errors.JobStateError as refusal:
+            # Either it is not ready yet or it has just ended. The next poll tells which.
+            self._note(
+                f"Job {job} does not take the request while it is {job.state_name}. It will be repeated."
+            )
+            return "has terminated" in str(refusal)
+        self._log.info("Asked Dataflow to %s job %s.", "drain" if state == states.DRAINED else "cancel", job)
+        return True
+
+    async def _is_explained(self, outcome: Outcome) -> bool:
+        assert outcome.job is not None
+        try:
+            if any(map(explains, await read_errors(self._client, outcome.job))):
+                return True
+        except errors.DataflowError as error:
+            return not isinstance(error, (errors.TransientError, errors.NotFoundError))
+        self._note(f"Job {outcome.job} has not said why it failed. Its errors can take 50 s to come.")
+        return False
+
+    def _saw(self, job: Job) -> None:
+        before = self.wait.job
+        if job == before:
+            return
+        self.wait = self.wait.model_copy(update={"job": job})
+        if before and before.current_state == job.current_state:
+            return
+        if job.current_state == states.PAUSED:
+            self._log.warning("Job %s is PAUSED and needs a person to resume or cancel it: %s", job, job.url)
+        elif job.current_state and job.current_state not in states.PHASES:
+            self._log.warning("Job %s is %s, a state that this provider does not know.", job, job.state_name)
+        else:
+            self._log.info("Job %s is %s.", job, job.state_name)
+
+    def _note(self, note: str) -> None:
+        if note and note != self._last_note:
+            self._log.info("%s", note)
+        self._last_note = note
+
+
+def passed_over(job: Job, ended_after: datetime) -> str:
+    return (
+        f"Passed over job {job}: it ended {job.state_name} at {job.current_state_time}, "
+        f"which is not after ended_after ({format_time(ended_after)})."
+    )
