@@ -1,0 +1,84 @@
+"""Everything that differs between Airflow versions, or that Airflow offers no public way to do."""
+
+from __future__ import annotations
+
+from datetime import datetime
+from typing import Any, NamedTuple
+
+import jinja2
+from airflow.sdk.definitions.context import render_template_to_string
+from airflow.sdk.exceptions import AirflowRescheduleException, XComNotFound
+from airflow.sdk.execution_time.task_runner import RuntimeTaskInstance
+from asgiref.sync import sync_to_async
+
+__all__ = ["AirflowRescheduleException", "XComNotFound"]
+
+# The method that Airflow resumes with when a trigger crashed or its deferral timed out.
+TRIGGER_FAILED = "__fail__"
+
+
+def render_text(template: jinja2.Template, context: Any) -> str:
+    return render_template_to_string(template, context)
+
+
+def can_render(dag: object) -> bool:
+    """Under `dag.test()`, a DAG's own callback is handed a serialized DAG, which cannot."""
+    return hasattr(dag, "get_template_env")
+
+
+def is_mapped_instance(task: object) -> bool:
+    """Whether Airflow built this operator at run time, from `.partial().expand()`."""
+    return bool(getattr(task, "_BaseOperator__from_mapped", False))
+
+
+def map_index_of(ti: Any) -> int:
+    return -1 if ti.map_index is None else int(ti.map_index)
+
+
+def first_poke(context: Any) -> datetime | None:
+    """When a sensor in reschedule mode first ran, unless this is that run."""
+    started: datetime | None = context["ti"].get_first_reschedule_date(context)
+    return started
+
+
+def task_state(ti: Any) -> str | None:
+    """The state that Airflow's database has now for this task instance."""
+    index = map_index_of(ti)
+    states = RuntimeTaskInstance.get_task_states(
+        dag_id=ti.dag_id, task_ids=[ti.task_id], run_ids=[ti.run_id], map_index=index
+    )
+    state: str | None = states.get(ti.run_id, {}).get(ti.task_id if index < 0 else f"{ti.task_id}_{index}")
+    return state
+
+
+async def task_state_in_triggerer(ti: Any) -> str | None:
+    return await sync_to_async(task_state)(ti)
+
+
+def task_states(context: Any) -> dict[tuple[str, int], str | None]:
+    """For a DAG's callback: the state of each task of the run, by task id and map index."""
+    dag, run_id = context["dag"], context["run_id"]
+    states = RuntimeTaskInstance.get_task_states(dag_id=dag.dag_id, run_ids=[run_id]).get(run_id, {})
+    found = {}
+    for key, state in states.items():
+        task_id, _, index = key.rpartition("_")
+        is_mapped = key not in dag.task_dict and index.isdecimal()
+        found[(task_id, int(index)) if is_mapped else (key, -1)] = state
+    return found
+
+
+class TaskKey(NamedTuple):
+    """What `XCom.get_value` needs of a task instance."""
+
+    dag_id: str
+    task_id: str
+    run_id: str
+    map_index: int
+
+
+def key_of(ti: Any) -> Any:
+    return TaskKey(ti.dag_id, ti.task_id, ti.run_id, map_index_of(ti))
+
+
+def link_key(link: Any) -> str:
+    return str(link.xcom_key)

@@ -1,0 +1,55 @@
+"""From an Airflow connection to the client's settings."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+from airflow.providers.common.compat.connection import get_async_connection
+from airflow.providers.common.compat.sdk import AirflowNotFoundException, BaseHook
+from asgiref.sync import sync_to_async
+
+from dataflow_provider.core.connection import Settings, read_settings
+from dataflow_provider.core.errors import ConnectionSetupError, InvalidInputError
+
+CONN_TYPE = "dataflow"
+DEFAULT_CONN_ID = "dataflow_default"
+
+
+def load_settings(conn_id: str, request_timeout: float | None = None) -> Settings:
+    with _expecting(conn_id):
+        connection = BaseHook.get_connection(conn_id)
+    return _settings_of(connection, request_timeout)
+
+
+async def load_settings_async(conn_id: str, request_timeout: float | None = None) -> Settings:
+    with _expecting(conn_id):
+        connection = await get_async_connection(conn_id)
+    # Reading the extra masks its secrets, which is a blocking call to Airflow's supervisor.
+    return await sync_to_async(_settings_of)(connection, request_timeout)
+
+
+@contextmanager
+def _expecting(conn_id: str) -> Iterator[None]:
+    try:
+        yield
+    except AirflowNotFoundException:
+        raise ConnectionSetupError(
+            f"Airflow has no connection {conn_id!r}. Add one of type {CONN_TYPE}, with a project and a region, "
+            "or name another in dataflow_conn_id."
+        ) from None
+
+
+def _settings_of(connection: Any, request_timeout: float | None) -> Settings:
+    try:
+        if connection.conn_type != CONN_TYPE:
+            raise InvalidInputError(f"its type is {connection.conn_type!r}. It must be {CONN_TYPE}.")
+        for unused, instead in (("password", "keyfile_dict"), ("host", "endpoint")):
+            if getattr(connection, unused):
+                raise InvalidInputError(f"{unused} is set, but is not used. Clear it, and use {instead}.")
+        settings = read_settings(connection.extra_dejson)
+    except InvalidInputError as error:
+        raise ConnectionSetupError(f"Connection {connection.conn_id!r}: {error}", final=True) from None
+    return replace(settings, request_timeout=request_timeout or settings.request_timeout)

@@ -1,0 +1,215 @@
+"""Every operation, for `@task` code."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from datetime import datetime, timedelta
+from typing import Any
+
+from airflow.providers.common.compat.sdk import BaseHook, get_current_context
+
+from dataflow_provider.client.bridge import run_blocking
+from dataflow_provider.connections import CONN_TYPE, DEFAULT_CONN_ID
+from dataflow_provider.core import arguments as rules
+from dataflow_provider.core import names, values
+from dataflow_provider.core.arguments import Rules
+from dataflow_provider.core.errors import DataflowError, InvalidInputError
+from dataflow_provider.core.launch_request import SHORTCUTS
+from dataflow_provider.core.record import Json
+from dataflow_provider.core.times import now
+from dataflow_provider.flows import launching, reading, stopping
+from dataflow_provider.flows.session import Mode, Progress
+from dataflow_provider.host import AirflowHost
+from dataflow_provider.sessions import Access
+
+Duration = float | str | timedelta
+Moment = str | datetime
+JobId = str | Mapping[str, Any]
+
+_JOB_DEFAULTS = dict.fromkeys(rules.JOB)
+_WAIT_DEFAULTS = {"poll_interval": 10, "timeout": None}
+_LAUNCH_DEFAULTS = dict.fromkeys(["parameters", "environment", *SHORTCUTS]) | {
+    "wait": False,
+    "validate_only": False,
+}
+
+# How often each try in this process has launched each name. A retry counts the same way, and so finds its jobs.
+_launch_counts: defaultdict[tuple[str, int, str], Iterator[int]] = defaultdict(itertools.count)
+
+
+class DataflowHook(BaseHook):
+    """Dataflow's operations, with the arguments, checks and results of the operators of the same names.
+
+    Calls block, waits included, and raise subclasses of `DataflowError`. Methods that take a job also take
+    `job_name` and `ended_after`. Methods that can wait also take `poll_interval` and `timeout`.
+
+    :param dataflow_conn_id: The connection to use.
+    :param project_id: Overrides the connection's project.
+    :param region: Overrides the connection's region.
+    :param request_timeout: Overrides the connection's limit on one API call.
+    """
+
+    conn_name_attr = "dataflow_conn_id"
+    default_conn_name = DEFAULT_CONN_ID
+    conn_type = CONN_TYPE
+    hook_name = "Google Cloud Dataflow"
+
+    def __init__(
+        self,
+        dataflow_conn_id: str = DEFAULT_CONN_ID,
+        *,
+        project_id: str | None = None,
+        region: str | None = None,
+        request_timeout: Duration | None = None,
+    ) -> None:
+        super().__init__()
+        self.dataflow_conn_id = dataflow_conn_id
+        self.project_id = project_id
+        self.region = region
+        self.request_timeout = request_timeout
+
+    def test_connection(self) -> tuple[bool, str]:
+        """Check the connection's fields and list one job."""
+
+        async def list_one(access: Access) -> None:
+            try:
+                await anext(access.client.trying(2).job_pages(access.place(), page_size=1))
+            finally:
+                await access.client.transport.aclose()
+
+        try:
+            run_blocking(list_one(self._access))
+        except DataflowError as error:
+            return False, str(error)
+        return True, f"Jobs can be listed in {self._access.place()}."
+
+    def launch_flex_template(
+        self, template_spec_path: str, *, job_name: str, **launch_arguments: Any
+    ) -> Json:
+        """Launch a Flex template. A retry of the calling task finds the job again by `job_name`."""
+        given = {"template_spec_path": template_spec_path, **launch_arguments}
+        return self._launch(launching.launch, rules.FLEX, job_name, given)
+
+    def launch_classic_template(self, template_path: str, *, job_name: str, **launch_arguments: Any) -> Json:
+        """Launch a classic template. A retry of the calling task finds the job again by `job_name`."""
+        return self._launch(
+            launching.launch, rules.CLASSIC, job_name, {"template_path": template_path, **launch_arguments}
+        )
+
+    def get_job(self, job_id: JobId | None = None, **job: Any) -> Json:
+        """Read one job."""
+        return self._on_job(reading.get_job, {}, job_id=job_id, **job)
+
+    def wait_for_job(
+        self, job_id: JobId | None = None, *, until: str | Sequence[str] | None = None, **more: Any
+    ) -> Json:
+        """Wait as `DataflowJobSensor` does, holding the worker."""
+        given = _WAIT_DEFAULTS | more
+        return self._on_job(
+            reading.wait_for_job, {**rules.WAITING, **rules.STATE}, job_id=job_id, until=until, **given
+        )
+
+    def list_jobs(
+        self,
+        *,
+        filter: str = "ALL",
+        name_filter: str | None = None,
+        job_type: str | None = None,
+        older_than: Duration | None = None,
+        max_items: int = 100,
+    ) -> Json:
+        """List the region's jobs."""
+        given = {"filter": filter, "name_filter": name_filter, "job_type": job_type, "older_than": older_than}
+        return self._perform(reading.list_jobs, rules.LIST_JOBS, given | {"max_items": max_items})
+
+    def stop_job(
+        self,
+        job_id: JobId | None = None,
+        *,
+        requested_state: str,
+        wait: bool = False,
+        missing_ok: bool = False,
+        cancel_after: Duration | None = None,
+        **more: Any,
+    ) -> Json:
+        """Cancel or drain one job."""
+        return self._on_job(
+            stopping.stop_job,
+            {**rules.WAITING, **rules.STOP},
+            job_id=job_id,
+            requested_state=requested_state,
+            wait=wait,
+            missing_ok=missing_ok,
+            cancel_after=cancel_after,
+            **_WAIT_DEFAULTS | more,
+        )
+
+    def get_job_metrics(
+        self, job_id: JobId | None = None, *, since: Moment | None = None, max_items: int = 500, **job: Any
+    ) -> Json:
+        """Read one job's metrics."""
+        return self._on_job(
+            reading.get_job_metrics, rules.METRICS, job_id=job_id, since=since, max_items=max_items, **job
+        )
+
+    def list_job_messages(
+        self,
+        job_id: JobId | None = None,
+        *,
+        minimum_importance: str = "BASIC",
+        since: Moment | None = None,
+        until: Moment | None = None,
+        max_items: int = 100,
+        **job: Any,
+    ) -> Json:
+        """Read one job's messages, oldest first."""
+        return self._on_job(
+            reading.list_job_messages,
+            rules.MESSAGES,
+            job_id=job_id,
+            minimum_importance=minimum_importance,
+            since=since,
+            until=until,
+            max_items=max_items,
+            **job,
+        )
+
+    @functools.cached_property
+    def _access(self) -> Access:
+        return Access(
+            **rules.read_each(rules.CONNECTION, {name: getattr(self, name) for name in rules.CONNECTION})
+        )
+
+    def _on_job(self, flow: Callable[..., Json], own_rules: Rules, **given: Any) -> Json:
+        return self._perform(flow, {**rules.JOB, **own_rules}, _JOB_DEFAULTS | given)
+
+    def _launch(self, flow: Callable[..., Json], own_rules: Rules, job_name: str, given: Json) -> Json:
+        name = values.read("job_name", names.job_name, job_name)
+        task = AirflowHost(_context()).task
+        scope = f"{name} {next(_launch_counts[task.series, task.try_number, name])}"
+        given = _WAIT_DEFAULTS | _LAUNCH_DEFAULTS | given | {"job_name": name}
+        return self._perform(flow, {**rules.WAITING, **rules.LAUNCH, **own_rules}, given, scope)
+
+    def _perform(self, flow: Callable[..., Json], own_rules: Rules, given: Json, scope: str = "") -> Json:
+        if unknown := sorted(given.keys() - own_rules.keys()):
+            raise InvalidInputError(
+                f"There is no argument {unknown[0]!r}.{values.suggestion(unknown[0], own_rules)}"
+            )
+        arguments = rules.read_each(own_rules, given)
+        rules.check_together(arguments)
+        arguments = rules.assemble(arguments)
+        host = AirflowHost(_context(), scope=scope)
+        session = self._access.open_session(
+            arguments, host=host, log=self.log, progress=Progress(started=now()), mode=Mode.BLOCK
+        )
+        return session.run(flow, arguments)
+
+
+def _context() -> Any:
+    try:
+        return get_current_context()
+    except RuntimeError:
+        return None

@@ -1,0 +1,137 @@
+"""What a flow needs from Airflow: which try this is, what earlier tries left behind, and secret masking."""
+
+from __future__ import annotations
+
+import json
+import logging
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from airflow.providers.common.compat.sdk import Variable, mask_secret, redact
+
+from dataflow_provider import _compat
+from dataflow_provider.core.jobs import Job
+from dataflow_provider.core.ownership import Intent, Owner, TaskTry
+from dataflow_provider.core.times import in_utc, now
+
+log = logging.getLogger(__name__)
+
+DEPLOYMENT_VARIABLE = "dataflow_deployment_id"
+
+
+def mask(text: str) -> str:
+    return str(redact(text))
+
+
+@contextmanager
+def _best_effort(doing: str) -> Iterator[None]:
+    """The job's labels are what counts. Notes narrow the search, so losing one must not fail the task."""
+    try:
+        yield
+    except Exception as error:
+        log.warning("Could not %s: %s", doing, error)
+
+
+class AirflowHost:
+    """`context` is None for a hook that is used outside any task. Nothing is then kept."""
+
+    def __init__(
+        self, context: Any, *, scope: str = "", announce: Callable[[Job], None] | None = None
+    ) -> None:
+        self._context = context
+        self._announce = announce
+        if context is None:
+            self.task = TaskTry("", "", uuid.uuid4().hex, -1, now(), 1, 0)
+            return
+        ti = context["ti"]
+        self.task = TaskTry(
+            dag_id=ti.dag_id,
+            task_id=ti.task_id,
+            run_id=ti.run_id,
+            map_index=_compat.map_index_of(ti),
+            run_started=in_utc(context["dag_run"].start_date or ti.start_date),
+            try_number=ti.try_number,
+            max_tries=ti.max_tries,
+            scope=scope,
+        )
+
+    def owner(self) -> Owner:
+        return Owner(self.task, self._deployment_id(), self._cleared_try())
+
+    def recall(self) -> Intent | None:
+        if self.task.try_number > 1:
+            with _best_effort("read the note of the last launch"):
+                stored = self._context["task_state_store"].get(self._intent_key)
+                return Intent.model_validate(stored) if stored else None
+        return None
+
+    def remember(self, intent: Intent | None) -> None:
+        if self._context is not None:
+            with _best_effort("save a note of the launch"):
+                store = self._context["task_state_store"]
+                if intent:
+                    store.set(self._intent_key, intent.to_json())
+                else:
+                    store.delete(self._intent_key)
+
+    def note_clear(self) -> None:
+        """A clear has already given the task a new id, so its own store is out of reach: use a Variable."""
+        with _best_effort("save a note of the clear"):
+            Variable.set(
+                self._cleared_key,
+                json.dumps({"series": self.task.series, "tryNumber": self.task.try_number}),
+                description=f"Task {self.task.task_id} of DAG {self.task.dag_id} was cleared while it ran. "
+                "The Dataflow provider removes this when the task succeeds.",
+            )
+
+    def announce(self, job: Job) -> None:
+        if self._announce:
+            self._announce(job)
+
+    def mask(self, text: str) -> str:
+        return mask(text)
+
+    def keep_secret(self, parameters: dict[str, str]) -> None:
+        """Airflow goes by the key's name, such as `password`."""
+        mask_secret(dict(parameters))
+
+    @property
+    def _intent_key(self) -> str:
+        return f"dataflow_launch_{self.task.instance}"
+
+    @property
+    def _cleared_key(self) -> str:
+        return f"dataflow_cleared_{self.task.instance}"
+
+    def _deployment_id(self) -> str:
+        """Where it is lost, an earlier job counts as another's and is left alone, which is the safe side."""
+        fresh = uuid.uuid4().hex
+        if self._context is not None:
+            with _best_effort(f"read or set the Variable {DEPLOYMENT_VARIABLE}"):
+                if not (found := Variable.get(DEPLOYMENT_VARIABLE, None)):
+                    description = (
+                        "Tells this Airflow's Dataflow jobs from another's. Do not copy it to another."
+                    )
+                    Variable.set(DEPLOYMENT_VARIABLE, fresh, description=description)
+                    # Read again, in case a task beside this one set it too.
+                    found = Variable.get(DEPLOYMENT_VARIABLE, fresh)
+                return str(found)
+        return fresh
+
+    def _cleared_try(self) -> int:
+        if self.task.try_number > 1:
+            with _best_effort("read the note of a clear"):
+                if stored := Variable.get(self._cleared_key, None):
+                    self._delete_on_success(self._cleared_key)
+                    note = json.loads(stored)
+                    return int(note["tryNumber"]) if note["series"] == self.task.series else 0
+        return 0
+
+    def _delete_on_success(self, key: str) -> None:
+        """In a callback, as until Airflow has recorded the success a retry may need it."""
+        task = self._context["ti"].task
+        callbacks = task.on_success_callback or []
+        callbacks = callbacks if isinstance(callbacks, list) else [callbacks]
+        task.on_success_callback = [*callbacks, lambda _: Variable.delete(key)]

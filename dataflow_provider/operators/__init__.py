@@ -1,0 +1,23 @@
+"""The Dataflow operators."""
+
+from dataflow_provider.operators.launch import (
+    DataflowLaunchClassicTemplateOperator,
+    DataflowLaunchFlexTemplateOperator,
+)
+from dataflow_provider.operators.read import (
+    DataflowGetJobMetricsOperator,
+    DataflowGetJobOperator,
+    DataflowListJobMessagesOperator,
+    DataflowListJobsOperator,
+)
+from dataflow_provider.operators.stop import DataflowStopJobOperator
+
+__all__ = [
+    "DataflowGetJobMetricsOperator",
+    "DataflowGetJobOperator",
+    "DataflowLaunchClassicTemplateOperator",
+    "DataflowLaunchFlexTemplateOperator",
+    "DataflowListJobMessagesOperator",
+    "DataflowListJobsOperator",
+    "DataflowStopJobOperator",
+]

@@ -1,0 +1,153 @@
+"""Launch a template."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any, NoReturn
+
+from airflow.providers.common.compat.sdk import AirflowFailException, AirflowTaskTimeout
+
+from dataflow_provider import _compat
+from dataflow_provider.core import arguments as rules
+from dataflow_provider.core.jobs import Job
+from dataflow_provider.core.record import Json
+from dataflow_provider.flows import launching
+from dataflow_provider.flows.session import Progress, Session
+from dataflow_provider.host import AirflowHost
+from dataflow_provider.links import DataflowJobLink
+from dataflow_provider.operators.base import WaitingTask
+from dataflow_provider.triggers import GIVEN_UP
+
+
+class TemplateTask(WaitingTask):
+    """Launch arguments.
+
+    :param job_name: Used as given, with no suffix. What a template or a mapping fills in is made to fit
+        Dataflow's rule. Left out, it is derived from DAG, task, run and map index.
+    :param parameters: The template's parameters, as a mapping or its JSON text. Values are strings.
+    :param machine_type: The workers' machine type.
+    :param max_workers: The most workers that autoscaling may use.
+    :param num_workers: The number of workers to start with.
+    :param service_account_email: The account that the workers run as.
+    :param temp_location: A `gs://` folder for temporary files.
+    :param subnetwork: The workers' subnetwork. A Shared VPC needs the full URL.
+    :param labels: Labels for the job, beside those for DAG, task and run.
+    :param environment: Any field of the API's runtime environment for this kind of template, in camelCase or
+        snake_case.
+    :param wait: Wait until a batch job is DONE or a streaming job is RUNNING. `timeout` counts from when
+        Dataflow accepts the job.
+    :param validate_only: Have Dataflow check the launch, and start nothing.
+    """
+
+    own_rules = rules.LAUNCH
+    operator_extra_links = (DataflowJobLink(),)
+    template_fields_renderers = {"parameters": "json", "environment": "json", "labels": "json"}  # noqa: RUF012
+    _context: Any = None
+
+    def __init__(
+        self,
+        *,
+        job_name: str | None = None,
+        parameters: Mapping[str, Any] | str | None = None,
+        machine_type: str | None = None,
+        max_workers: int | str | None = None,
+        num_workers: int | str | None = None,
+        service_account_email: str | None = None,
+        temp_location: str | None = None,
+        subnetwork: str | None = None,
+        labels: Mapping[str, str] | str | None = None,
+        environment: Mapping[str, Any] | str | None = None,
+        wait: bool | str = False,
+        validate_only: bool | str = False,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self._take(
+            job_name=job_name,
+            parameters=parameters,
+            machine_type=machine_type,
+            max_workers=max_workers,
+            num_workers=num_workers,
+            service_account_email=service_account_email,
+            temp_location=temp_location,
+            subnetwork=subnetwork,
+            labels=labels,
+            environment=environment,
+            wait=wait,
+            validate_only=validate_only,
+        )
+
+    def _take_with_launch(self, **given: Any) -> None:
+        """Checks the launch arguments again, now that the kind of template is known."""
+        self._take(**given, **{name: getattr(self, name) for name in rules.LAUNCH})
+
+    def _announce(self, ti: Any, conn_id: str, job: Job) -> None:
+        ti.xcom_push(key="jobId", value=job.id)
+        super()._announce(ti, conn_id, job)
+
+    def _perform(self, context: Any, progress: Progress, flow: Callable[..., Json]) -> Json:
+        self._context = context
+        try:
+            return super()._perform(context, progress, flow)
+        except AirflowTaskTimeout as timeout:
+            # Airflow's own alarm, as opposed to a deadline that the flow has already acted on.
+            if timeout.__cause__ is None:
+                self._abandon()
+            raise
+
+    def on_kill(self) -> None:
+        """Airflow gives no reason. The state tells a user's act from an eviction, which leaves the job alone."""
+        if self._context is None:
+            return
+        state = _compat.task_state(self._context["ti"])
+        if state == "restarting":
+            AirflowHost(self._context).note_clear()
+        if state == "restarting" or state in GIVEN_UP:
+            self._abandon()
+        if state != "running":
+            # Otherwise the task would carry on until it is killed, and could still send a launch.
+            raise AirflowFailException(f"The task was ended from outside; its state is {state}.")
+
+    def _abandon(self) -> None:
+        if self._session and (fate := launching.abandon_now(self._session)):
+            self.log.warning("The task was ended. %s", fate)
+
+
+class LaunchTask(TemplateTask):
+    flow = launching.launch
+
+    def _overrun(self, session: Session, **arguments: Any) -> NoReturn:
+        session.cancels_on_kill = arguments["wait"]
+        self._abandon()
+        super()._overrun(session)
+
+
+class DataflowLaunchFlexTemplateOperator(LaunchTask):
+    """Launch a Flex template, as exactly one job however often the task is retried.
+
+    Returns `jobId jobName jobType region projectId createTime jobUrl`, or with `wait=True` what
+    `DataflowGetJobOperator` returns. The id is in XCom as `jobId` as soon as it is known.
+
+    :param template_spec_path: The `gs://` path of the template's spec file.
+    """
+
+    own_rules = rules.FLEX
+
+    def __init__(self, *, template_spec_path: str, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self._take_with_launch(template_spec_path=template_spec_path)
+
+
+class DataflowLaunchClassicTemplateOperator(LaunchTask):
+    """Launch a classic template, as exactly one job however often the task is retried.
+
+    Returns what `DataflowLaunchFlexTemplateOperator` returns.
+
+    :param template_path: The `gs://` path of the staged template.
+    """
+
+    own_rules = rules.CLASSIC
+
+    def __init__(self, *, template_path: str, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self._take_with_launch(template_path=template_path)

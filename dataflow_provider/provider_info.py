@@ -1,0 +1,61 @@
+"""What Airflow reads to list the provider and to draw its connection form. It imports nothing heavy."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+
+class FormField(NamedTuple):
+    label: str
+    description: str
+    is_secret: bool = False
+
+
+FORM_FIELDS = {
+    "project_id": FormField("Project ID", "Required, unless the key names the project."),
+    "region": FormField("Region", "Required, such as us-central1. There is no default."),
+    "keyfile_dict": FormField(
+        "Service-account key",
+        "The whole JSON key file. Leave it empty for Application Default Credentials.",
+        True,
+    ),
+    "impersonation_chain": FormField(
+        "Impersonation chain", "Optional. The service account to act as, or several with commas between them."
+    ),
+    "endpoint": FormField(
+        "Endpoint", "Optional. A private endpoint or the emulator. Plain http is for loopback only."
+    ),
+    "request_timeout": FormField(
+        "Request timeout", "Optional. Seconds for one API call, 1 to 3600. The default is 30."
+    ),
+}
+HIDDEN_FIELDS = ["host", "schema", "login", "password", "port"]
+
+
+def get_provider_info() -> dict[str, Any]:
+    integration = {"integration-name": "Google Cloud Dataflow"}
+    return {
+        "package-name": "airflow-provider-dataflow",
+        "name": "Google Cloud Dataflow",
+        "description": "Launch, wait for and read Google Cloud Dataflow jobs.",
+        "connection-types": [
+            {
+                "connection-type": "dataflow",
+                "hook-class-name": "dataflow_provider.hooks.DataflowHook",
+                "hook-name": "Google Cloud Dataflow",
+                "ui-field-behaviour": {"hidden-fields": HIDDEN_FIELDS, "relabeling": {}, "placeholders": {}},
+                "conn-fields": {name: _declared(field) for name, field in FORM_FIELDS.items()},
+            }
+        ],
+        "extra-links": ["dataflow_provider.links.DataflowJobLink"],
+        "notifications": ["dataflow_provider.notifications.DataflowFailureNotifier"],
+        **{
+            kind: [integration | {"python-modules": [f"dataflow_provider.{kind}"]}]
+            for kind in ("hooks", "operators", "sensors", "triggers")
+        },
+    }
+
+
+def _declared(field: FormField) -> dict[str, Any]:
+    schema = {"type": ["string", "null"], **({"format": "password"} if field.is_secret else {})}
+    return {"label": field.label, "description": field.description, "schema": schema}

@@ -1,0 +1,148 @@
+"""Render templated arguments as text, and notice a placeholder that comes out as nothing.
+
+Airflow's own rendering cannot be used: it turns a missing XCom into "None", and in a DAG with native
+rendering it turns the string "1.10" into 1.1.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import jinja2
+from jinja2 import defaults
+from jinja2.sandbox import SandboxedEnvironment
+
+from dataflow_provider import _compat
+from dataflow_provider.core import values
+from dataflow_provider.core.arguments import Gaps
+from dataflow_provider.core.errors import InvalidInputError
+from dataflow_provider.core.values import Unrendered
+
+_NOTHING_THERE = "Check that the XCom, param or variable that it reads exists."
+
+
+def placeholder_pattern(dag: Any) -> re.Pattern[str]:
+    custom = (dag and dag.jinja_environment_kwargs) or {}
+
+    def marker(name: str) -> str:
+        return re.escape(str(custom.get(name, getattr(defaults, name.upper()))))
+
+    kinds = ("variable", "block", "comment")
+    return re.compile(
+        "|".join(f"{marker(f'{k}_start_string')}.*?{marker(f'{k}_end_string')}" for k in kinds), re.DOTALL
+    )
+
+
+def text_environment(dag: Any) -> jinja2.Environment:
+    if not _compat.can_render(dag):
+        return SandboxedEnvironment()
+    environment: jinja2.Environment = dag.get_template_env(force_sandboxed=True)
+    return environment
+
+
+def as_typed(value: Any, placeholder: re.Pattern[str]) -> Any:
+    """The value, with `Unrendered` in place of each part that is only known at run time."""
+
+    def mark(leaf: Any) -> Any:
+        if isinstance(leaf, str):
+            return Unrendered(leaf) if placeholder.search(leaf) else leaf
+        return Unrendered() if _is_reference(leaf) else leaf
+
+    return _map_leaves(_json_as_mapping(value, placeholder), mark)
+
+
+@dataclass
+class Renderer:
+    dag: Any
+    context: Any
+    # Values that a mapped task took from XCom. They are data, whatever braces they hold.
+    resolved_ids: set[int]
+
+    def render(self, value: Any, gaps: Gaps) -> Any:
+        if id(value) in self.resolved_ids:
+            return value
+        placeholder = placeholder_pattern(self.dag)
+        value = _json_as_mapping(value, placeholder)
+
+        def render_leaf(leaf: Any) -> Any:
+            if isinstance(leaf, str) and placeholder.search(leaf):
+                return self._render_text(
+                    leaf, gaps, may_be_structure=leaf is value or gaps is not Gaps.REFUSE_NONE
+                )
+            return self._resolve(leaf, gaps) if _is_reference(leaf) else leaf
+
+        return _map_leaves(value, render_leaf)
+
+    def _render_text(self, template: str, gaps: Gaps, *, may_be_structure: bool) -> Any:
+        filled: list[Any] = []
+
+        @jinja2.pass_context  # Which also stops Jinja from evaluating constants in branches that are not taken.
+        def record(_: Any, value: Any) -> Any:
+            filled.append(value)
+            return value
+
+        environment = text_environment(self.dag).overlay(finalize=record, keep_trailing_newline=True)
+        try:
+            text = _compat.render_text(environment.from_string(template), self.context)
+        except (jinja2.TemplateError, TypeError, ValueError) as error:
+            raise InvalidInputError(f"could not be rendered: {error}.{_advice(error)}") from None
+
+        is_whole = len(filled) == 1 and text.strip() == str(filled[0]).strip()
+        if is_whole and may_be_structure and isinstance(filled[0], (Mapping, list, tuple)):
+            return filled[0]
+        if not (is_whole and gaps is Gaps.ASK_READER):
+            for value in filled:
+                if value is None or (gaps is not Gaps.REFUSE_NONE and str(value).strip() in ("", "None")):
+                    what = "None" if str(value).strip() else "nothing"
+                    raise InvalidInputError(f"has a placeholder that rendered as {what}. {_NOTHING_THERE}")
+        return text
+
+    def _resolve(self, reference: Any, gaps: Gaps) -> Any:
+        try:
+            if hasattr(reference, "resolve"):
+                value = reference.resolve(self.context)
+            else:
+                value = reference(context=self.context, jinja_env=text_environment(self.dag))
+        except _compat.XComNotFound as error:
+            raise InvalidInputError(f"reads an XCom that is not there: {error}") from None
+        if value is None and gaps is not Gaps.ASK_READER:
+            raise InvalidInputError(f"came out as None. {_NOTHING_THERE}")
+        return "None" if value is None else value
+
+
+def _advice(error: Exception) -> str:
+    if re.match(r"'(ds|ts|logical_date|data_interval)\w*' is undefined", str(error)):
+        date = "{{ (dag_run.logical_date or dag_run.run_after) | ds }}"
+        return f" A run that is triggered by hand may have no date: use {date}."
+    return ""
+
+
+def _is_reference(value: Any) -> bool:
+    """An XComArg, a DAG param, `literal(...)`, or a function that Airflow calls to render the field."""
+    return callable(value) or (hasattr(value, "resolve") and not hasattr(value, "__fspath__"))
+
+
+def _json_as_mapping(value: Any, placeholder: re.Pattern[str]) -> Any:
+    """Parse JSON text before rendering it, so that a quote in a rendered value cannot change its structure."""
+    if isinstance(value, str) and re.match(r'\s*\{\s*"', value):
+        with suppress(InvalidInputError):
+            parsed = values.mapping(value)
+            if not any(map(placeholder.search, parsed)):
+                return parsed
+    return value
+
+
+def _map_leaves(value: Any, change: Callable[[Any], Any]) -> Any:
+    if isinstance(value, Mapping):
+        changed = {}
+        for key, item in value.items():
+            with values.naming(f"[{key!r}]"):
+                changed[key] = _map_leaves(item, change)
+        return changed
+    if isinstance(value, (list, tuple, set, frozenset)):
+        return [_map_leaves(item, change) for item in value]
+    return change(value)

@@ -1,0 +1,95 @@
+"""The Dataflow sensors. None of them ever stops a job."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+from airflow.providers.common.compat.sdk import (
+    AirflowSensorTimeout,
+    AirflowSkipException,
+    BaseSensorOperator,
+    conf,
+)
+
+from dataflow_provider import _compat
+from dataflow_provider.core import arguments as rules
+from dataflow_provider.core.errors import DataflowError, InvalidInputError, WaitTimeoutError
+from dataflow_provider.core.record import Json
+from dataflow_provider.core.times import earliest, now
+from dataflow_provider.core.waits import Wait
+from dataflow_provider.flows import reading
+from dataflow_provider.flows.session import Mode, Progress
+from dataflow_provider.operators.base import Duration, JobTask, WaitingTask
+
+__all__ = ["DataflowJobSensor"]
+
+_UNSUPPORTED = {
+    "exponential_backoff": "Raise poll_interval instead.",
+    "max_wait": "Raise poll_interval instead.",
+    "silent_fail": "API errors that pass already fail no task.",
+    "never_fail": "A job that ended badly passes no sensor. Name its state in until, or use a trigger rule.",
+}
+
+
+class DataflowSensor(JobTask, WaitingTask, BaseSensorOperator):
+    """Arguments of the sensors. `soft_fail` skips the task on its timeout only. `mode="reschedule"` is used
+    in place of deferring.
+
+    :param poll_interval: Time between two looks at the job: by default `poke_interval`, else 10 seconds.
+    :param poke_interval: Airflow's name for `poll_interval`.
+    :param timeout: How long to wait: by default Airflow's `[sensors] default_timeout`.
+    """
+
+    def __init__(
+        self,
+        *,
+        poll_interval: Duration | None = None,
+        poke_interval: Duration = 10,
+        timeout: Duration | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(
+            poll_interval=poke_interval if poll_interval is None else poll_interval,
+            timeout=conf.getfloat("sensors", "default_timeout") if timeout is None else timeout,
+            **kwargs,
+        )
+        for option, instead in _UNSUPPORTED.items():
+            if getattr(self, option):
+                raise InvalidInputError(f"Task {self.task_id!r}: {option} is not supported. {instead}")
+
+    def execute(self, context: Any) -> Json:
+        started = _compat.first_poke(context) if self.reschedule else None
+        return self._perform(context, Progress(started=started or now()), type(self).flow)
+
+    def _mode(self, deferrable: bool) -> Mode:
+        return Mode.RESCHEDULE if self.reschedule else super()._mode(deferrable)
+
+    def _suspend(self, wait: Wait) -> NoReturn:
+        if self.reschedule:
+            raise _compat.AirflowRescheduleException(earliest(wait.not_before, wait.deadline))  # type: ignore[no-untyped-call]
+        super()._suspend(wait)
+
+    def _raise_for_airflow(self, error: DataflowError) -> NoReturn:
+        if type(error) is WaitTimeoutError:
+            raise (AirflowSkipException if self.soft_fail else AirflowSensorTimeout)(str(error)) from error
+        super()._raise_for_airflow(error)
+
+
+class DataflowJobSensor(DataflowSensor):
+    """Wait until a job reaches a state. Any other end fails the task at once, with the cause and no retry.
+
+    DONE counts as having reached QUEUED, PENDING and RUNNING; no other state implies another. An UPDATED job is
+    followed to its successor. With `job_name`, the sensor waits for such a job to appear.
+
+    Returns what `DataflowGetJobOperator` returns.
+
+    :param until: A state or several. By default DONE for a batch job and RUNNING for a streaming one.
+    """
+
+    own_rules = rules.STATE
+    flow = reading.wait_for_job
+
+    def __init__(self, *, until: str | Sequence[str] | None = None, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self._take(until=until)

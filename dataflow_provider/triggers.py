@@ -1,0 +1,88 @@
+"""The one trigger. Its class path and arguments are a stored format: see docs/stored-formats.md."""
+
+from __future__ import annotations
+
+import asyncio
+import functools
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Any
+
+from airflow.triggers.base import BaseTrigger, TriggerEvent
+
+from dataflow_provider import _compat
+from dataflow_provider.client.api import DataflowClient
+from dataflow_provider.client.transport import Transport
+from dataflow_provider.client.waiting import Waiter
+from dataflow_provider.connections import load_settings_async
+from dataflow_provider.core.record import Json
+from dataflow_provider.core.times import now
+from dataflow_provider.core.waits import Wait, abandonment, fate
+
+# Marked failed, or skipped by `dagrun_timeout`. After a clear it is the new try that deals with the job.
+GIVEN_UP = ("failed", "skipped")
+
+_STATE_QUERY_SECONDS = 15
+
+# The event loop holds only weak references to its tasks.
+_cancels_under_way: set[asyncio.Task[None]] = set()
+
+
+class DataflowTrigger(BaseTrigger):
+    """Runs one wait, and hands the task's progress back with the outcome. It never launches a job."""
+
+    def __init__(
+        self, *, conn_id: str, request_timeout: float | None, wait: Json, progress: Json, cancel_on_kill: bool
+    ) -> None:
+        super().__init__()  # type: ignore[no-untyped-call]
+        self.conn_id = conn_id
+        self.request_timeout = request_timeout
+        self.wait = wait
+        self.progress = progress
+        self.cancel_on_kill = cancel_on_kill
+
+    def serialize(self) -> tuple[str, dict[str, Any]]:
+        names = ("conn_id", "request_timeout", "wait", "progress", "cancel_on_kill")
+        return "dataflow_provider.triggers.DataflowTrigger", {name: getattr(self, name) for name in names}
+
+    async def run(self) -> AsyncIterator[TriggerEvent]:
+        async with self._client() as client:
+            outcome = await Waiter(client, Wait.model_validate(self.wait), self.log).run()
+        # In the event, because `dag.test()` and a deferral's timeout both drop `defer(kwargs=...)`.
+        yield TriggerEvent({"outcome": outcome.to_json(), "progress": self.progress})  # type: ignore[no-untyped-call]
+
+    async def on_kill(self) -> None:
+        if not self.cancel_on_kill:
+            return
+        # Airflow also calls this when the task was marked successful, or when another triggerer took over.
+        try:
+            state = await asyncio.wait_for(
+                _compat.task_state_in_triggerer(self.task_instance), _STATE_QUERY_SECONDS
+            )
+        except Exception as error:
+            self.log.warning("The task's state could not be read (%r), so its job was left alone.", error)
+            return
+        if state not in GIVEN_UP:
+            return
+        # A starting job can refuse a cancel for longer than Airflow waits for this method.
+        cancel = asyncio.create_task(self._abandon())
+        _cancels_under_way.add(cancel)
+        cancel.add_done_callback(_cancels_under_way.discard)
+        await asyncio.shield(cancel)
+
+    async def _abandon(self) -> None:
+        wait = Wait.model_validate(self.wait)
+        if wait.job:
+            async with self._client() as client:
+                outcome = await Waiter(
+                    client, abandonment(wait.job, wait.poll_interval, now()), self.log
+                ).run()
+            self.log.warning("The task was ended. %s", fate(outcome))
+
+    @asynccontextmanager
+    async def _client(self) -> AsyncIterator[DataflowClient]:
+        transport = Transport(functools.partial(load_settings_async, self.conn_id, self.request_timeout))
+        try:
+            yield DataflowClient(transport)
+        finally:
+            await transport.aclose()
