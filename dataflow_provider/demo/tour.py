@@ -35,6 +35,7 @@ def run() -> None:
             "The job's counters", ["counter", "rows"], sorted(sales.task("count_orders").xcom().items())
         )
 
+        console.line()
         console.rule("failure_alert: a pipeline raises, and the alert says why")
         audit = _follow(airflow, dataflow, "failure_alert", ends_as="failed").task("audit")
         alert = airflow.wait_for(
@@ -42,7 +43,7 @@ def run() -> None:
         )
         console.print("\nThe alert", style="bold")
         console.print(alert.removeprefix(_ALERT), style="red", soft_wrap=True)
-    console.print("\nThat failure was meant. To run the examples yourself: dataflow-provider demo --ui")
+    console.print("\nThat failure was meant. For the web UI: dataflow-provider demo --ui")
 
 
 def serve_ui() -> None:
@@ -62,7 +63,7 @@ def serve_ui() -> None:
 
 @contextmanager
 def _running() -> Iterator[tuple[AirflowStack, Emulator]]:
-    console.print("Starting Airflow and the Dataflow emulator, on loopback and in a temporary folder...")
+    console.print("Starting Airflow and the Dataflow emulator in a temporary folder...")
     with tempfile.TemporaryDirectory(prefix="dataflow-storage-") as root, Emulator(root) as dataflow:
         examples.stage(dataflow.root)
         env = {

@@ -1,0 +1,93 @@
+import re
+import subprocess
+import sys
+import zipfile
+
+import httpx
+import psutil
+import pytest
+
+from tests.support.commands import press_ctrl_c, read_until, started
+
+
+@pytest.fixture
+def user(tmp_path):
+    """The environment of a user with an Airflow of their own. The demo must leave no file behind."""
+    yield {
+        "HOME": str(tmp_path),
+        "TMPDIR": str(tmp_path),
+        "AIRFLOW_HOME": str(tmp_path / "airflow"),
+        "AIRFLOW__DATABASE__SQL_ALCHEMY_CONN": f"sqlite:///{tmp_path}/mine.db",
+    }
+    assert list(tmp_path.iterdir()) == []
+
+
+def still_alive(processes):
+    return [each for each in processes if each.is_running() and each.status() != psutil.STATUS_ZOMBIE]
+
+
+@pytest.mark.stack
+def test_the_demo_shows_the_report_the_counters_and_the_alert(user):
+    with started("demo", env=user) as demo:
+        output = read_until(demo, "failure_alert")
+        processes = psutil.Process(demo.pid).children(recursive=True)
+        output += demo.stdout.read()
+        demo.wait()
+
+    assert demo.returncode == 0, output
+    assert re.findall(r"(\w+) +│ +(\d+)", output) == [
+        ("Delhi", "1200"),
+        ("Mumbai", "1500"),
+        ("Pune", "2400"),
+        ("dropped_bad_amount", "1"),
+        ("dropped_unpaid", "1"),
+        ("orders_summed", "5"),
+    ]
+    assert re.search(r"sales-[\d-]+ +DONE.*task wait +success.*sales-audit +FAILED", output, re.DOTALL)
+    assert "ValueError: Order A1006 has the amount 'bad_value'" in output.partition("\nThe alert\n")[2]
+    assert processes and still_alive(processes) == []
+
+
+@pytest.mark.stack
+def test_the_ui_is_on_loopback_behind_a_password_until_ctrl_c(user):
+    with started("demo", "--ui", env=user) as demo:
+        shown = dict(re.findall(r"(Web UI|Username|Password) +(\S+)", read_until(demo, "Ctrl-C")))
+        processes = psutil.Process(demo.pid).children(recursive=True)
+        listening = {
+            f"http://{each.laddr.ip}:{each.laddr.port}"
+            for component in psutil.Process(demo.pid).children()
+            for each in component.net_connections()
+            if each.status == psutil.CONN_LISTEN
+        }
+        with httpx.Client(base_url=shown["Web UI"], timeout=60) as ui:
+            anonymous = ui.get("/api/v2/dags")
+            login = ui.post(
+                "/auth/token", json={"username": shown["Username"], "password": shown["Password"]}
+            )
+        press_ctrl_c(demo)
+        last_words, _ = demo.communicate()
+
+    assert listening == {shown["Web UI"]} and shown["Web UI"].startswith("http://127.0.0.1:")
+    assert (anonymous.status_code, login.status_code) == (401, 201)
+    assert (demo.returncode, last_words) == (130, "")
+    assert len(processes) >= 4 and still_alive(processes) == []
+
+
+def test_the_wheel_carries_the_examples_and_their_files(pytestconfig, tmp_path):
+    root = pytestconfig.rootpath
+    subprocess.run(
+        [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path], cwd=root, check=True
+    )
+    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
+        wheel.extractall(tmp_path)
+    code = (
+        "from pathlib import Path; from dataflow_provider.demo import examples;"
+        "examples.stage(Path('gs')); print(*examples.DAGS_FOLDER.glob('*.py'), sep='\\n')"
+    )
+
+    found = subprocess.check_output([sys.executable, "-S", "-c", code], cwd=tmp_path, text=True)
+
+    packaged = tmp_path / "dataflow_provider" / "demo" / "dags"
+    assert set(found.splitlines()) == {str(packaged / each.name) for each in root.glob("dags_examples/*.py")}
+    assert (tmp_path / "gs" / "shop" / "orders" / "orders.csv").is_file()
+    assert (tmp_path / "gs" / "shop" / "templates" / "transform_lines").is_file()

@@ -1,0 +1,64 @@
+"""Every example runs on the emulator, with the demo's templates. ``test_NAME...`` is given NAME.py's DAG."""
+
+import runpy
+from datetime import datetime, timezone
+
+import pytest
+
+from dataflow_provider.demo import examples
+from dataflow_provider.emulator import Script
+
+EXAMPLES = sorted(path.stem for path in examples.DAGS_FOLDER.glob("*.py"))
+
+
+def example_of(test_name):
+    return max((name for name in EXAMPLES if test_name.startswith(f"test_{name}")), key=len, default=None)
+
+
+@pytest.fixture
+def dag(request, dataflow):
+    examples.stage(dataflow.root)
+    return runpy.run_path(str(examples.DAGS_FOLDER / f"{example_of(request.node.name)}.py"))["dag"]
+
+
+@pytest.mark.parametrize("name", EXAMPLES)
+def test_every_example_has_a_test(name):
+    assert name in map(example_of, globals())
+
+
+@pytest.mark.slow
+def test_nightly_sales_sums_the_paid_orders(dag, dataflow, run_dag):
+    run = run_dag(dag, logical_date=datetime(2025, 3, 1, tzinfo=timezone.utc))
+
+    assert run["count_orders"].value == {"orders_summed": 5, "dropped_unpaid": 1, "dropped_bad_amount": 1}
+    header, *rows = dataflow.path("gs://shop/reports/sales-2025-03-01.csv").read_text().splitlines()
+    assert (header, sorted(rows)) == ("city,total", ["Delhi,1200", "Mumbai,1500", "Pune,2400"])
+
+
+def test_nightly_sales_needs_no_logical_date(dag, dataflow, run_dag):
+    dataflow.add_template("gs://shop/templates/sales.json", Script.holds("DONE"))
+
+    run = run_dag(dag, logical_date=None, run_after=datetime(2025, 3, 2, 9, tzinfo=timezone.utc))
+
+    assert run.state == "success"
+    assert [(job.name, job.parameters["output"]) for job in dataflow.jobs] == [
+        ("sales-2025-03-02", "gs://shop/reports/sales-2025-03-02.csv")
+    ]
+
+
+@pytest.mark.slow
+def test_failure_alert_names_the_exception(dag, run_dag):
+    audit = run_dag(dag)["audit"]
+
+    cause = "ValueError: Order A1006 has the amount 'bad_value'"
+    assert audit.state == "failed"
+    assert cause in str(audit.error)
+    assert cause in audit.log.partition("Alert: ")[2]
+
+
+@pytest.mark.slow
+def test_classic_template_applies_the_function(dag, dataflow, run_dag):
+    run = run_dag(dag)
+
+    assert run["shout"].value["currentState"] == "JOB_STATE_DONE"
+    assert dataflow.path("gs://shop/text/shouted.txt").read_text() == "HELLO WORLD\n"
