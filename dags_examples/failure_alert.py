@@ -8,8 +8,8 @@
 import logging
 
 from airflow.providers.common.compat.sdk import DAG
-from dataflow_provider.notifications import DataflowFailureNotifier
 
+from dataflow_provider.notifications import DataflowFailureNotifier
 from dataflow_provider.operators import DataflowLaunchFlexTemplateOperator
 
 

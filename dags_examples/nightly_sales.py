@@ -1,9 +1,9 @@
 """Launch a Flex Template every night, wait for it without holding a worker, and read its counters."""
 
 from airflow.providers.common.compat.sdk import DAG, task
-from dataflow_provider.sensors import DataflowJobSensor
 
 from dataflow_provider.operators import DataflowGetJobMetricsOperator, DataflowLaunchFlexTemplateOperator
+from dataflow_provider.sensors import DataflowJobSensor
 
 # A run that is triggered by hand may have no logical date, and then `{{ ds }}` is undefined.
 DAY = "{{ (dag_run.logical_date or dag_run.run_after) | ds }}"

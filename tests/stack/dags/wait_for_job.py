@@ -1,4 +1,5 @@
 from airflow.providers.common.compat.sdk import DAG
+
 from dataflow_provider.sensors import DataflowJobSensor
 
 with DAG("wait_for_job", schedule=None):
