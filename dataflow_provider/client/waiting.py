@@ -118,6 +118,8 @@ class Waiter:
             return Outcome(status="met", job=job)
         if older := newest(namesakes):
             self._note(passed_over(older, wanted.ended_after))
+        else:
+            self._note(f"There is no job named {wanted.name} in {self.wait.place}.")
         return None
 
     async def _judge(self, condition: JobCondition, job: Job, *, may_request: bool = True) -> Outcome | None:

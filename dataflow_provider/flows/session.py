@@ -160,7 +160,11 @@ class Session:
 
     def require(self, condition: Condition, job: Job | None = None) -> Job:
         """Wait, and return the job that met the condition."""
-        return self.expect(self.wait(self.plan(condition, job)))
+        outcome = self.wait(self.plan(condition, job))
+        # The link follows an UPDATED job to its successor, also when that one fails.
+        if job and outcome.job and job == self.progress.job:
+            self.track(outcome.job)
+        return self.expect(outcome)
 
     def expect(self, outcome: Outcome, *, final: bool = True) -> Job:
         if outcome.status == "timed_out":
