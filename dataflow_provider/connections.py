@@ -11,6 +11,7 @@ from airflow.providers.common.compat.connection import get_async_connection
 from airflow.providers.common.compat.sdk import AirflowNotFoundException, BaseHook
 from asgiref.sync import sync_to_async
 
+from dataflow_provider.core import values
 from dataflow_provider.core.connection import Settings, read_settings
 from dataflow_provider.core.errors import ConnectionSetupError, InvalidInputError
 
@@ -49,6 +50,8 @@ def _settings_of(connection: Any, request_timeout: float | None) -> Settings:
         for unused, instead in (("password", "keyfile_dict"), ("host", "endpoint")):
             if getattr(connection, unused):
                 raise InvalidInputError(f"{unused} is set, but is not used. Clear it, and use {instead}.")
+        # Airflow reads an extra that is not JSON as empty, which would drop every setting.
+        values.read("extra", values.mapping, connection.extra or None)
         settings = read_settings(connection.extra_dejson)
     except InvalidInputError as error:
         raise ConnectionSetupError(f"Connection {connection.conn_id!r}: {error}", final=True) from None

@@ -34,6 +34,8 @@ def read_answer(call: Call, response: httpx.Response) -> Json:
     except ValueError:
         body = None
     if response.is_success and isinstance(body, dict):
+        if body.get("failedLocation"):
+            raise errors.TransientError(call.problem("the region did not answer, so the list is incomplete."))
         return body
     error = body.get("error") if isinstance(body, dict) else None
     if not isinstance(error, dict):

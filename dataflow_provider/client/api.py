@@ -65,10 +65,6 @@ class DataflowClient:
         )
         call = Call("list jobs", place, "dataflow.jobs.list", "GET", f"{_place_path(place)}/jobs", query)
         async for page in self._pages(call):
-            if page.get("failedLocation"):
-                raise TransientError(
-                    call.problem("the region did not answer, so the list would be incomplete.")
-                )
             jobs = [_job_in(body, call) for body in page.get("jobs", [])]
             # Whether Dataflow's own match is exact is not documented.
             yield [job for job in jobs if name in (None, job.name)]

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import asyncio
-import functools
 from typing import TYPE_CHECKING, Any
+from urllib.parse import urlsplit
 
 from dataflow_provider.core.connection import Settings
 from dataflow_provider.core.errors import CredentialsError, UnreachableError
@@ -50,7 +50,12 @@ class TokenSource:
             with requests.Session() as session:
                 session.trust_env = not self._settings.is_local
                 session.hooks["response"].append(lambda answer, **_: statuses.append(answer.status_code))
-                send = functools.partial(Request(session), timeout=self._settings.request_timeout)
+                request = Request(session)
+
+                def send(url: str, *args: Any, **kwargs: Any) -> Any:
+                    kwargs.setdefault("timeout", self._settings.request_timeout)
+                    return request(_routed(url, self._settings), *args, **kwargs)  # type: ignore[no-untyped-call]
+
                 credentials.refresh(send)  # type: ignore[no-untyped-call]
         except exceptions.DefaultCredentialsError:
             raise CredentialsError(
@@ -62,6 +67,13 @@ class TokenSource:
         headers: dict[str, str] = {}
         credentials.apply(headers)  # type: ignore[no-untyped-call]
         self._headers = headers
+
+
+def _routed(url: str, settings: Settings) -> str:
+    """A loopback endpoint stands in for IAM too. google-auth's own override takes only https."""
+    if settings.is_local and url.endswith(":generateAccessToken"):
+        return f"{settings.endpoint}{urlsplit(url).path}"
+    return url
 
 
 def _explain(error: Exception, status: int, settings: Settings) -> CredentialsError | UnreachableError:
@@ -96,12 +108,10 @@ def _build(settings: Settings) -> Credentials:
         credentials, _ = google.auth.default(scopes=_SCOPES)
     if settings.impersonation_chain:
         *delegates, target = settings.impersonation_chain
-        local = f"{settings.endpoint}/v1/projects/-/serviceAccounts/{target}:generateAccessToken"
         credentials = impersonated_credentials.Credentials(  # type: ignore[no-untyped-call]
             credentials,
             target_principal=target,
             target_scopes=_SCOPES,
             delegates=[f"projects/-/serviceAccounts/{account}" for account in delegates],
-            iam_endpoint_override=local if settings.is_local else None,
         )
     return credentials  # type: ignore[no-any-return]

@@ -41,12 +41,15 @@ class Transport:
         self._loaded_at = time.monotonic()
         self._was_refused = False
         self._pool: httpx.AsyncClient | None = None
+        self._calls_under_way = 0
         self._preparing = asyncio.Lock()
         # httpx scans its whole queue for each request that ends, so calls queue here instead.
         self._slots = asyncio.Semaphore(_CONNECTIONS)
 
     async def aclose(self) -> None:
         """Close the pool. The token is kept, and the next call opens a new pool."""
+        if self._calls_under_way:
+            return  # Another thread shares this hook, and closes the pool when it has finished.
         pool, self._pool = self._pool, None
         if pool:
             await pool.aclose()
@@ -64,7 +67,11 @@ class Transport:
             wait=tenacity.wait_exponential(0.125, max=15) + tenacity.wait_random_exponential(0.125, max=15),
             reraise=True,
         )
-        return await retrying(self._send_authorized, call)
+        self._calls_under_way += 1
+        try:
+            return await retrying(self._send_authorized, call)
+        finally:
+            self._calls_under_way -= 1
 
     async def _send_authorized(self, call: Call) -> Json:
         try:

@@ -97,16 +97,14 @@ def read_each(rules: Rules, given: Mapping[str, Any]) -> dict[str, Any]:
 def check_together(arguments: Mapping[str, Any]) -> None:
     """The rules that span arguments, as far as these are present and rendered."""
     known = {name: value for name, value in arguments.items() if not isinstance(value, Unrendered)}
-    if "job_id" in arguments:
-        if (arguments["job_id"] is None) == (arguments["job_name"] is None):
-            raise InvalidInputError("Give either job_id or job_name, and not both.")
-        if arguments["job_id"] is not None and arguments["ended_after"] is not None:
-            raise InvalidInputError(
-                "ended_after chooses among jobs of one name. Remove it, or give job_name."
-            )
-    if "environment" in arguments:
-        launch_request.merged_environment(arguments, is_flex=_is_flex(arguments))
-    if known.get("requested_state") == states.CANCELLED and arguments.get("cancel_after") is not None:
+    given = {name for name, value in arguments.items() if value is not None}
+    ways = {"job_id", "job_name"}
+    if ways <= arguments.keys() and len(ways & given) != 1:
+        raise InvalidInputError("Give either job_id or job_name, and not both.")
+    if {"job_id", "ended_after"} <= given:
+        raise InvalidInputError("ended_after chooses among jobs of one name. Remove it, or give job_name.")
+    launch_request.merged_environment(arguments, is_flex=_is_flex(arguments))
+    if known.get("requested_state") == states.CANCELLED and "cancel_after" in given:
         raise InvalidInputError("cancel_after limits a drain. Remove it, or request DRAINED.")
     if known.get("since") and known.get("until") and known["since"] >= known["until"]:
         raise InvalidInputError("since must be earlier than until.")

@@ -84,8 +84,11 @@ def _parse_key(pasted: str) -> Any:
         raise InvalidInputError(f"is a file's name, not what the file holds. {_GET_A_KEY}")
     try:
         return json.loads(pasted)
-    except ValueError:
-        raise InvalidInputError(f"is not valid JSON; part of the file may be missing. {_GET_A_KEY}") from None
+    except json.JSONDecodeError as error:
+        raise InvalidInputError(
+            f"is not valid JSON (line {error.lineno}, column {error.colno}): part of the file is missing, "
+            f"or text was added. {_GET_A_KEY}"
+        ) from None
 
 
 def _chain(value: object) -> tuple[str, ...]:

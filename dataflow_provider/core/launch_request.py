@@ -177,10 +177,10 @@ def environment(value: object) -> Json:
 
 def merged_environment(arguments: Mapping[str, Any], *, is_flex: bool | None) -> Json:
     """`environment` with the shortcut arguments in it. `is_flex` is None while the kind is not known."""
-    given = arguments["environment"]
+    given = arguments.get("environment", {})
     merged = {} if isinstance(given, Unrendered) else dict(given)
     for argument, name in SHORTCUTS.items():
-        if arguments[argument] is not None:
+        if arguments.get(argument) is not None:
             if name in merged:
                 raise InvalidInputError(
                     f"{argument} is given twice, also as {name} in environment. Keep one."
@@ -199,7 +199,7 @@ def merged_environment(arguments: Mapping[str, Any], *, is_flex: bool | None) ->
         )
     if "workerRegion" in known and known.keys() & {"workerZone", "zone"}:
         raise InvalidInputError("environment has both workerRegion and workerZone (or zone). Keep one.")
-    if is_flex and isinstance(arguments["parameters"], dict):
+    if is_flex and isinstance(arguments.get("parameters"), dict):
         _refuse_settings_as_parameters(arguments["parameters"], known)
     return merged
 

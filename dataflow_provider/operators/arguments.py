@@ -37,23 +37,23 @@ class CheckedOperator(BaseOperator):
             setattr(self, name, value)
         if not _compat.is_mapped_instance(self):
             with values.naming(f"Task {self.task_id!r}:"):
-                check_together(self._read_literals(given, self.get_dag()))
+                self._check_literals(given, self.get_dag())
 
     @classmethod
-    def _read_literals(cls, given: dict[str, Any], dag: Any) -> dict[str, Any]:
+    def _check_literals(cls, given: dict[str, Any], dag: Any) -> None:
         placeholder = placeholder_pattern(dag)
         typed = {name: as_typed(value, placeholder) for name, value in given.items() if name in cls.rules}
         if isinstance(template := typed.get("job_name"), values.Unrendered) and template:
             with values.naming("job_name"):
                 names.check_name_template(template, placeholder)
-        return read_each(cls.rules, typed)
+        check_together(read_each(cls.rules, typed))
 
     @classmethod
     def partial(cls, **kwargs: Any) -> Any:
         """As Airflow's, but a wrong literal is refused now."""
         partial = vars(BaseOperator)["partial"].__get__(None, cls)(**kwargs)
         with values.naming(f"Task {kwargs['task_id']!r}:"):
-            cls._read_literals(kwargs, partial.kwargs.get("dag"))
+            cls._check_literals(kwargs, partial.kwargs.get("dag"))
         return partial
 
     def _do_render_template_fields(
