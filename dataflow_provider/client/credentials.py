@@ -54,7 +54,7 @@ class TokenSource:
 
                 def send(url: str, *args: Any, **kwargs: Any) -> Any:
                     kwargs.setdefault("timeout", self._settings.request_timeout)
-                    return request(_routed(url, self._settings), *args, **kwargs)  # type: ignore[no-untyped-call]
+                    return request(_routed(url, self._settings), *args, **kwargs)
 
                 credentials.refresh(send)  # type: ignore[no-untyped-call]
         except exceptions.DefaultCredentialsError:
