@@ -86,9 +86,7 @@ class DataflowHook(BaseHook):
             return False, str(error)
         return True, f"Jobs can be listed in {self._access.place()}."
 
-    def launch_flex_template(
-        self, template_spec_path: str, *, job_name: str, **launch_arguments: Any
-    ) -> Json:
+    def launch_flex_template(self, template_spec_path: str, *, job_name: str, **launch_arguments: Any) -> Json:
         """Launch a Flex template. A retry of the calling task finds the job again by `job_name`."""
         given = {"template_spec_path": template_spec_path, **launch_arguments}
         return self._launch(launching.launch, rules.FLEX, job_name, given)
@@ -108,9 +106,7 @@ class DataflowHook(BaseHook):
     ) -> Json:
         """Wait as `DataflowJobSensor` does, holding the worker."""
         given = _WAIT_DEFAULTS | more
-        return self._on_job(
-            reading.wait_for_job, {**rules.WAITING, **rules.STATE}, job_id=job_id, until=until, **given
-        )
+        return self._on_job(reading.wait_for_job, {**rules.WAITING, **rules.STATE}, job_id=job_id, until=until, **given)
 
     def list_jobs(
         self,
@@ -179,9 +175,7 @@ class DataflowHook(BaseHook):
 
     @functools.cached_property
     def _access(self) -> Access:
-        return Access(
-            **rules.read_each(rules.CONNECTION, {name: getattr(self, name) for name in rules.CONNECTION})
-        )
+        return Access(**rules.read_each(rules.CONNECTION, {name: getattr(self, name) for name in rules.CONNECTION}))
 
     def _on_job(self, flow: Callable[..., Json], own_rules: Rules, **given: Any) -> Json:
         return self._perform(flow, {**rules.JOB, **own_rules}, _JOB_DEFAULTS | given)
@@ -195,9 +189,7 @@ class DataflowHook(BaseHook):
 
     def _perform(self, flow: Callable[..., Json], own_rules: Rules, given: Json, scope: str = "") -> Json:
         if unknown := sorted(given.keys() - own_rules.keys()):
-            raise InvalidInputError(
-                f"There is no argument {unknown[0]!r}.{values.suggestion(unknown[0], own_rules)}"
-            )
+            raise InvalidInputError(f"There is no argument {unknown[0]!r}.{values.suggestion(unknown[0], own_rules)}")
         arguments = rules.read_each(own_rules, given)
         rules.check_together(arguments)
         arguments = rules.assemble(arguments)

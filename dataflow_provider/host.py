@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from airflow.providers.common.compat.sdk import Variable, mask_secret, redact
+from airflow.providers.common.compat.sdk import Variable, redact
 
 from dataflow_provider import _compat
 from dataflow_provider.core.jobs import Job
@@ -37,9 +37,7 @@ def _best_effort(doing: str) -> Iterator[None]:
 class AirflowHost:
     """`context` is None for a hook that is used outside any task. Nothing is then kept."""
 
-    def __init__(
-        self, context: Any, *, scope: str = "", announce: Callable[[Job], None] | None = None
-    ) -> None:
+    def __init__(self, context: Any, *, scope: str = "", announce: Callable[[Job], None] | None = None) -> None:
         self._context = context
         self._announce = announce
         if context is None:
@@ -95,7 +93,7 @@ class AirflowHost:
 
     def keep_secret(self, parameters: dict[str, str]) -> None:
         """Airflow goes by the key's name, such as `password`."""
-        mask_secret(dict(parameters))
+        _compat.mask_secret(dict(parameters))
 
     @property
     def _intent_key(self) -> str:
@@ -111,9 +109,7 @@ class AirflowHost:
         if self._context is not None:
             with _best_effort(f"read or set the Variable {DEPLOYMENT_VARIABLE}"):
                 if not (found := Variable.get(DEPLOYMENT_VARIABLE, None)):
-                    description = (
-                        "Tells this Airflow's Dataflow jobs from another's. Do not copy it to another."
-                    )
+                    description = "Tells this Airflow's Dataflow jobs from another's. Do not copy it to another."
                     Variable.set(DEPLOYMENT_VARIABLE, fresh, description=description)
                     # Read again, in case a task beside this one set it too.
                     found = Variable.get(DEPLOYMENT_VARIABLE, fresh)

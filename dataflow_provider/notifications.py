@@ -49,8 +49,7 @@ class DataflowFailureNotifier(BaseNotifier):
 
         if isinstance(self.notifier, BaseNotifier):
             is_slack = any(
-                "slack" in f"{kind.__module__}.{kind.__name__}".lower()
-                for kind in type(self.notifier).__mro__
+                "slack" in f"{kind.__module__}.{kind.__name__}".lower() for kind in type(self.notifier).__mro__
             )
             medium = alerts.SLACK if is_slack else alerts.PLAIN
             notifier = _escaping_copy(
@@ -72,16 +71,12 @@ def _escaping_copy(notifier: BaseNotifier, dag: Any, alert_for_field: Callable[[
     clone: Any = copy.copy(notifier)
     render_fields, render = clone._do_render_template_fields, clone._render
 
-    def render_each(
-        parent: Any, fields: Iterable[str], context: Any, environment: Any, seen: set[int]
-    ) -> None:
+    def render_each(parent: Any, fields: Iterable[str], context: Any, environment: Any, seen: set[int]) -> None:
         for field in fields:
             # Always as text, or native rendering would turn a cause like "404" into a number.
             shows_alert = "dataflow" in str(getattr(parent, field))
             clone._render = (
-                (lambda template, values, *_: _compat.render_text(template, values))
-                if shows_alert
-                else render
+                (lambda template, values, *_: _compat.render_text(template, values)) if shows_alert else render
             )
             used = text_environment(dag) if shows_alert else environment
             render_fields(parent, [field], _with_alert(context, alert_for_field(field)), used, seen)

@@ -53,9 +53,7 @@ def _own_words(error: object, run_reason: object) -> str:
     if isinstance(error, BaseException):
         return f"{type(error).__name__}: {error}"
     if run_reason:
-        return (
-            "The DAG run timed out." if run_reason == "timed_out" else f"The DAG run failed ({run_reason})."
-        )
+        return "The DAG run timed out." if run_reason == "timed_out" else f"The DAG run failed ({run_reason})."
     return str(error or "Airflow ended the task and gave no error; its worker may have been lost.")
 
 
@@ -96,9 +94,7 @@ def _failure_of_task(key: Any, reason: str) -> Failure | None:
 
 async def _examine(client: DataflowClient, job: Job, reason: str) -> Failure:
     try:
-        return await examine(
-            client.trying(3), job, reason, mask=mask, seconds=_DATAFLOW_SECONDS, refresh=True
-        )
+        return await examine(client.trying(3), job, reason, mask=mask, seconds=_DATAFLOW_SECONDS, refresh=True)
     finally:
         await client.transport.aclose()
 

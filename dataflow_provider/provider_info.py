@@ -22,9 +22,7 @@ FORM_FIELDS = {
     "impersonation_chain": FormField(
         "Impersonation chain", "Optional. The service account to act as, or several with commas between them."
     ),
-    "endpoint": FormField(
-        "Endpoint", "Optional. A private endpoint or the emulator. Plain http is for loopback only."
-    ),
+    "endpoint": FormField("Endpoint", "Optional. A private endpoint or the emulator. Plain http is for loopback only."),
     "request_timeout": FormField(
         "Request timeout", "Optional. Seconds for one API call, 1 to 3600. The default is 30."
     ),

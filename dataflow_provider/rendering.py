@@ -70,9 +70,7 @@ class Renderer:
 
         def render_leaf(leaf: Any) -> Any:
             if isinstance(leaf, str) and placeholder.search(leaf):
-                return self._render_text(
-                    leaf, gaps, may_be_structure=leaf is value or gaps is not Gaps.REFUSE_NONE
-                )
+                return self._render_text(leaf, gaps, may_be_structure=leaf is value or gaps is not Gaps.REFUSE_NONE)
             return self._resolve(leaf, gaps) if _is_reference(leaf) else leaf
 
         return _map_leaves(value, render_leaf)

@@ -56,9 +56,7 @@ class DataflowTrigger(BaseTrigger):
             return
         # Airflow also calls this when the task was marked successful, or when another triggerer took over.
         try:
-            state = await asyncio.wait_for(
-                _compat.task_state_in_triggerer(self.task_instance), _STATE_QUERY_SECONDS
-            )
+            state = await asyncio.wait_for(_compat.task_state_in_triggerer(self.task_instance), _STATE_QUERY_SECONDS)
         except Exception as error:
             self.log.warning("The task's state could not be read (%r), so its job was left alone.", error)
             return
@@ -74,9 +72,7 @@ class DataflowTrigger(BaseTrigger):
         wait = Wait.model_validate(self.wait)
         if wait.job:
             async with self._client() as client:
-                outcome = await Waiter(
-                    client, abandonment(wait.job, wait.poll_interval, now()), self.log
-                ).run()
+                outcome = await Waiter(client, abandonment(wait.job, wait.poll_interval, now()), self.log).run()
             self.log.warning("The task was ended. %s", fate(outcome))
 
     @asynccontextmanager

@@ -95,17 +95,13 @@ def test_a_denied_read_names_the_permission_and_is_not_repeated(dataflow, call, 
     job = dataflow.add_job("sales")
     dataflow.fail(call, 403, message="Denied.")
 
-    with pytest.raises(
-        errors.PermissionDeniedError, match=f"{job.id} in {PLACE}.*{permission}.*dataflow.developer"
-    ):
+    with pytest.raises(errors.PermissionDeniedError, match=f"{job.id} in {PLACE}.*{permission}.*dataflow.developer"):
         getattr(DataflowHook(), method)(job.id)
     assert len(dataflow.calls(call)) == 1
 
 
 def test_an_unknown_job_says_what_to_check(dataflow):
-    with pytest.raises(
-        errors.NotFoundError, match=f"nothing in {PLACE}.*Check the project, the region and the job id"
-    ):
+    with pytest.raises(errors.NotFoundError, match=f"nothing in {PLACE}.*Check the project, the region and the job id"):
         DataflowHook().get_job("nothing")
 
 

@@ -134,9 +134,7 @@ def test_plain_http_is_for_loopback_only():
 
 
 def test_a_damaged_private_key_is_named_but_not_shown(connect, key):
-    message = refusal(
-        connect(keyfile_dict=key | {"private_key": FAKE_KEY["private_key"]}), errors.CredentialsError
-    )
+    message = refusal(connect(keyfile_dict=key | {"private_key": FAKE_KEY["private_key"]}), errors.CredentialsError)
 
     assert "keyfile_dict is damaged" in message
     assert SECRET not in message
@@ -163,9 +161,7 @@ def test_no_setting_is_ignored(dataflow, monkeypatch, change, fix):
 def test_arguments_override_the_connection(dataflow):
     DataflowHook(project_id="other-project", region="europe-west1").list_jobs()
 
-    assert [(request.project, request.region) for request in dataflow.requests] == [
-        ("other-project", "europe-west1")
-    ]
+    assert [(request.project, request.region) for request in dataflow.requests] == [("other-project", "europe-west1")]
 
 
 def test_a_new_region_is_let_through_but_a_job_from_another_is_never_stopped(dataflow, connect):

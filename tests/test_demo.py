@@ -61,9 +61,7 @@ def test_the_ui_is_on_loopback_behind_a_password_until_ctrl_c(user):
         }
         with httpx.Client(base_url=shown["Web UI"], timeout=60) as ui:
             anonymous = ui.get("/api/v2/dags")
-            login = ui.post(
-                "/auth/token", json={"username": shown["Username"], "password": shown["Password"]}
-            )
+            login = ui.post("/auth/token", json={"username": shown["Username"], "password": shown["Password"]})
         press_ctrl_c(demo)
         last_words, _ = demo.communicate()
 
@@ -75,9 +73,7 @@ def test_the_ui_is_on_loopback_behind_a_password_until_ctrl_c(user):
 
 def test_the_wheel_carries_the_examples_and_their_files(pytestconfig, tmp_path):
     root = pytestconfig.rootpath
-    subprocess.run(
-        [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path], cwd=root, check=True
-    )
+    subprocess.run([sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path], cwd=root, check=True)
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
         wheel.extractall(tmp_path)
     code = (

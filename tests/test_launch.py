@@ -89,9 +89,7 @@ def test_environment_takes_every_field_that_the_api_has(dataflow, kind, spell):
     apart = [{name: fields.pop(name)} for name in ("workerRegion", "workerZone")]
     for number, group in enumerate([fields, *apart]):
         environment = {spell(name): typed_and_sent(schema)[0] for name, schema in group.items()}
-        result = launch(
-            kind, f"sales-{number}", environment=environment | {spell("additionalUserLabels"): {"a": "b"}}
-        )
+        result = launch(kind, f"sales-{number}", environment=environment | {spell("additionalUserLabels"): {"a": "b"}})
 
         sent = dict(dataflow.job(result["jobId"]).environment)
         assert sent.pop("additionalUserLabels")["a"] == "b"
@@ -139,9 +137,7 @@ def test_the_hook_waits_and_stops_outside_a_task(dataflow):
 @pytest.mark.slow
 def test_a_task_names_labels_and_links_its_job(dataflow, run_dag):
     with DAG("Nightly_Sales") as dag:
-        flex = DataflowLaunchFlexTemplateOperator(
-            task_id="flex", template_spec_path=TEMPLATE, region="europe-west1"
-        )
+        flex = DataflowLaunchFlexTemplateOperator(task_id="flex", template_spec_path=TEMPLATE, region="europe-west1")
         DataflowLaunchClassicTemplateOperator(task_id="classic", template_path=TEMPLATE, job_name="as-given")
         DataflowGetJobOperator(task_id="by_result", job_id=flex.output)
         DataflowGetJobOperator(task_id="by_id", job_id=flex.output["jobId"], region="europe-west1")
@@ -175,11 +171,7 @@ def test_every_hook_method_works_inside_a_task(dataflow, run_dag):
             hook.test_connection()[0],
             hook.get_job(job_name="sales")["jobId"] == second["jobId"] != first["jobId"],
             hook.list_jobs()["jobCount"],
-            [
-                metric["value"]
-                for metric in hook.get_job_metrics(first)["metrics"]
-                if metric["name"] == "orders"
-            ],
+            [metric["value"] for metric in hook.get_job_metrics(first)["metrics"] if metric["name"] == "orders"],
             "Hello" in [message["text"] for message in hook.list_job_messages(first)["messages"]],
             hook.stop_job(job_name="clicks", requested_state="cancelled")["jobId"],
         ]

@@ -60,9 +60,7 @@ def test_the_developers_credentials_are_dropped(pytestconfig):
     probe = "import os, tests.conftest; print(*os.environ)"
     root = pytestconfig.rootpath
 
-    names = subprocess.check_output(
-        [sys.executable, "-c", probe], env=os.environ | ambient, cwd=root, text=True
-    )
+    names = subprocess.check_output([sys.executable, "-c", probe], env=os.environ | ambient, cwd=root, text=True)
 
     assert "NO_GCE_CHECK" in names.split()
     assert not ambient.keys() & names.split()

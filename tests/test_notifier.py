@@ -97,9 +97,7 @@ def test_a_callback_gets_every_attribute_as_plain_text(dataflow, run_dag, collec
 
 
 def test_each_try_of_a_launch_alerts_with_its_own_job(dataflow, run_dag, collect, alerts):
-    dataflow.add_template(
-        "gs://shop/sales.json", Script.fails("First"), Script.fails("Second", error_delay=0.1)
-    )
+    dataflow.add_template("gs://shop/sales.json", Script.fails("First"), Script.fails("Second", error_delay=0.1))
     with DAG("sales", default_args={"on_retry_callback": collect, "on_failure_callback": collect}) as dag:
         DataflowLaunchFlexTemplateOperator(
             task_id="launch",
@@ -180,9 +178,7 @@ def test_a_mail_has_a_plain_subject_and_an_html_body(dataflow, run_dag, mailbox,
         html_content="<p>{{ dataflow.summary }}</p><p>{{ dataflow.errors[0] | e }}</p>{{ dataflow.errors | join }}",
     )
 
-    run_dag(
-        failing_dag(dataflow, DataflowFailureNotifier(mail), TRACEBACK, render_template_as_native_obj=native)
-    )
+    run_dag(failing_dag(dataflow, DataflowFailureNotifier(mail), TRACEBACK, render_template_as_native_obj=native))
 
     [sent] = mailbox
     body = sent.get_body().get_content()

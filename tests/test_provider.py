@@ -24,9 +24,9 @@ def dag_with_every_task():
             parameters={"day": "{{ ds }}"},
             timeout=timedelta(hours=1),
         )
-        operators.DataflowLaunchClassicTemplateOperator.partial(
-            task_id="classic", template_path="gs://shop/t"
-        ).expand(parameters=[{"city": "Pune"}, {"city": "Delhi"}])
+        operators.DataflowLaunchClassicTemplateOperator.partial(task_id="classic", template_path="gs://shop/t").expand(
+            parameters=[{"city": "Pune"}, {"city": "Delhi"}]
+        )
         DataflowJobSensor(task_id="wait", job_id=launch.output)
         operators.DataflowGetJobOperator.partial(task_id="get").expand(job_name=["a", "b"])
         operators.DataflowListJobsOperator(task_id="list", older_than=timedelta(days=1))

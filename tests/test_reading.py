@@ -109,9 +109,7 @@ def test_each_metric_appears_once_with_its_committed_value(dataflow, hook):
         Metric("attempted", None, tentative=3, step="Parse"),
         Metric("amounts", spread, step="Parse"),
     ]
-    job = dataflow.add_job(
-        "sales", "DONE", script=Script.succeeds(metrics=metrics, element_counts={"Read/Split": 7})
-    )
+    job = dataflow.add_job("sales", "DONE", script=Script.succeeds(metrics=metrics, element_counts={"Read/Split": 7}))
 
     result = hook.get_job_metrics(job.id)
 
@@ -178,9 +176,7 @@ def test_operators_return_what_the_hook_does_and_link_to_their_job_even_on_failu
     with DAG("reading") as dag:
         operators.DataflowListJobsOperator(task_id="list", filter="terminated")
         operators.DataflowGetJobMetricsOperator(task_id="metrics", job_id=job.id)
-        operators.DataflowListJobMessagesOperator(
-            task_id="messages", job_id=job.id, minimum_importance="warning"
-        )
+        operators.DataflowListJobMessagesOperator(task_id="messages", job_id=job.id, minimum_importance="warning")
         operators.DataflowGetJobMetricsOperator(task_id="denied", job_name="private")
 
     run = run_dag(dag)

@@ -77,9 +77,7 @@ def test_a_timeout_is_not_retried_and_is_soft_on_request(dataflow, run_dag):
 
 def test_execution_timeout_spends_a_retry_and_is_not_soft(dataflow, run_dag):
     with DAG("sales") as dag:
-        add_sensors(
-            "wait", dataflow.add_job, execution_timeout=timedelta(seconds=0.15), retries=1, soft_fail=True
-        )
+        add_sensors("wait", dataflow.add_job, execution_timeout=timedelta(seconds=0.15), retries=1, soft_fail=True)
 
     for task in run_dag(dag).tasks.values():
         assert task.state == "failed"
@@ -164,9 +162,7 @@ def test_a_name_is_resolved_once(dataflow, sense):
 
 
 def test_a_result_brings_its_project_and_region(dataflow, sense):
-    job = dataflow.add_job(
-        "sales", script=Script(["RUNNING", "DONE"]), project="other-shop", region="asia-south1"
-    )
+    job = dataflow.add_job("sales", script=Script(["RUNNING", "DONE"]), project="other-shop", region="asia-south1")
 
     result = sense(job_id={"jobId": job.id, "projectId": "other-shop", "region": "asia-south1"}).value
 

@@ -115,8 +115,7 @@ def test_sensor_until(dataflow, until, deferrable):
     then = "DRAINED" if until == "CANCELLED" else "CANCELLED"
 
     found = {
-        state: sense(dataflow, state, passing_through(state, then=then), deferrable, until=until)
-        for state in STATES
+        state: sense(dataflow, state, passing_through(state, then=then), deferrable, until=until) for state in STATES
     }
 
     assert found == expected
@@ -169,8 +168,6 @@ def test_stop(dataflow, how, deferrable):
         requests = [call for call in dataflow.calls("stop") if call.job_id == job.id]
         assert all(call.body["requestedState"] == f"JOB_STATE_{requested}" for call in requests)
         accepted = "+" * sum(call.status == 200 for call in requests)
-        return accepted + (
-            "fails" if task.is_final else task.value["currentState"].removeprefix("JOB_STATE_")
-        )
+        return accepted + ("fails" if task.is_final else task.value["currentState"].removeprefix("JOB_STATE_"))
 
     assert {state: stop(state) for state in STATES} == column(STOPS, how)

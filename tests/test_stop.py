@@ -21,12 +21,8 @@ def requested(dataflow):
 
 
 def test_both_modes_report_the_same_in_airflow(dataflow, run_dag):
-    jobs = {
-        mode: dataflow.add_job(mode, script=Script.holds("RUNNING", cancel=Stop(polls=2))) for mode in "ab"
-    }
-    with DAG(
-        "stop", default_args={"requested_state": "cancelled", "wait": True, "poll_interval": 0.01}
-    ) as dag:
+    jobs = {mode: dataflow.add_job(mode, script=Script.holds("RUNNING", cancel=Stop(polls=2))) for mode in "ab"}
+    with DAG("stop", default_args={"requested_state": "cancelled", "wait": True, "poll_interval": 0.01}) as dag:
         DataflowStopJobOperator(task_id="a", job_name="{{ task.task_id }}")
         DataflowStopJobOperator(task_id="b", job_name="{{ task.task_id }}", deferrable=False)
 
@@ -48,9 +44,7 @@ def test_the_request_is_repeated_until_a_starting_job_accepts_it(dataflow, stop)
     assert [call.status for call in dataflow.calls("stop")] == [400, 400, 400, 200]
 
 
-@pytest.mark.parametrize(
-    "steps", [["RUNNING"], ["QUEUED", "PENDING", "RUNNING"]], ids=["running", "no-type-yet"]
-)
+@pytest.mark.parametrize("steps", [["RUNNING"], ["QUEUED", "PENDING", "RUNNING"]], ids=["running", "no-type-yet"])
 def test_draining_a_batch_job_is_refused_and_not_turned_into_a_cancel(dataflow, stop, steps):
     job = dataflow.add_job("sales", script=Script(steps))
 
@@ -70,9 +64,7 @@ def test_a_job_that_ends_just_before_the_request_passes(dataflow, stop):
 def test_a_cancelled_job_that_still_finishes_is_reported_done(dataflow, stop):
     job = dataflow.add_job("sales", script=Script.holds("RUNNING", cancel=Stop(polls=2, ends="DONE")))
 
-    assert (
-        stop(job_id=job.id, requested_state="CANCELLED", wait=True).value["currentState"] == "JOB_STATE_DONE"
-    )
+    assert stop(job_id=job.id, requested_state="CANCELLED", wait=True).value["currentState"] == "JOB_STATE_DONE"
 
 
 @pytest.mark.parametrize("end", ["CANCELLED", "FAILED"])
@@ -143,9 +135,7 @@ def test_missing_ok_passes_with_every_key_empty(dataflow, stop):
 def test_missing_ok_does_not_hide_a_denied_list(dataflow, stop):
     dataflow.fail("list", 403, times=None)
 
-    assert "dataflow.jobs.list" in str(
-        stop(job_name="sales", requested_state="CANCELLED", missing_ok=True).error
-    )
+    assert "dataflow.jobs.list" in str(stop(job_name="sales", requested_state="CANCELLED", missing_ok=True).error)
 
 
 @pytest.mark.slow
@@ -205,6 +195,4 @@ def test_hiccups_fail_no_stop(dataflow, stop):
 )
 def test_a_wrong_literal_is_refused_at_parse_time(arguments, field):
     with pytest.raises(ValueError, match=field):
-        DataflowStopJobOperator(
-            task_id="stop", job_name="sales", **{"requested_state": "CANCELLED", **arguments}
-        )
+        DataflowStopJobOperator(task_id="stop", job_name="sales", **{"requested_state": "CANCELLED", **arguments})

@@ -60,9 +60,7 @@ class DataflowClient:
         page_size: int = _PAGE_SIZE,
     ) -> AsyncIterator[list[Job]]:
         """Listed jobs have no labels, and a queued one may be missing."""
-        query = _query(
-            filter=filter, name=name, pageSize=page_size, **{"createTimeRange.startTime": created_since}
-        )
+        query = _query(filter=filter, name=name, pageSize=page_size, **{"createTimeRange.startTime": created_since})
         call = Call("list jobs", place, "dataflow.jobs.list", "GET", f"{_place_path(place)}/jobs", query)
         async for page in self._pages(call):
             jobs = [_job_in(body, call) for body in page.get("jobs", [])]
@@ -82,9 +80,7 @@ class DataflowClient:
 
     async def get_metrics(self, job: Job, since: datetime | None = None) -> Json:
         action, path = f"read the metrics of job {job.id}", f"{_job_path(job)}/metrics"
-        return await self._send(
-            Call(action, job.place, "dataflow.metrics.get", "GET", path, _query(startTime=since))
-        )
+        return await self._send(Call(action, job.place, "dataflow.metrics.get", "GET", path, _query(startTime=since)))
 
     def message_pages(
         self,

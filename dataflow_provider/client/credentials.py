@@ -84,9 +84,7 @@ def _explain(error: Exception, status: int, settings: Settings) -> CredentialsEr
     said = str(error.args[0] if error.args else "")[:200]
     fix = "Check that the key and its service account still exist and are enabled."
     if settings.impersonation_chain and status == 403:
-        fix = (
-            "Each account needs roles/iam.serviceAccountTokenCreator on the next one in impersonation_chain."
-        )
+        fix = "Each account needs roles/iam.serviceAccountTokenCreator on the next one in impersonation_chain."
     return CredentialsError(f"Google refused the credentials (HTTP {status}: {said}). {fix}")
 
 

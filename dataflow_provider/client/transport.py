@@ -93,9 +93,7 @@ class Transport:
             try:
                 response = await asyncio.wait_for(request, settings.request_timeout)
             except asyncio.TimeoutError:
-                raise TransientError(
-                    call.problem(f"no answer came in {settings.request_timeout:g} s.")
-                ) from None
+                raise TransientError(call.problem(f"no answer came in {settings.request_timeout:g} s.")) from None
             except (httpx.HTTPError, OSError) as error:
                 why = f"{type(error).__name__} {error}".strip()
                 kind = UnreachableError if isinstance(error, httpx.ConnectError) else TransientError
@@ -124,7 +122,5 @@ def _open_pool(settings: Settings) -> httpx.AsyncClient:
         timeout=None,
         trust_env=not settings.is_local,
         headers={"User-Agent": f"airflow-provider-dataflow/{__version__}"},
-        limits=httpx.Limits(
-            max_connections=_CONNECTIONS, max_keepalive_connections=_CONNECTIONS, keepalive_expiry=120
-        ),
+        limits=httpx.Limits(max_connections=_CONNECTIONS, max_keepalive_connections=_CONNECTIONS, keepalive_expiry=120),
     )

@@ -52,12 +52,7 @@ class Waiter:
         """Poll once. None means that the wait goes on."""
         is_last = self.wait.deadline is not None and now() >= self.wait.deadline
         outcome = None if self._unexplained else await self._poll_through_trouble()
-        if (
-            outcome
-            and outcome.status == "failed"
-            and outcome.job
-            and outcome.job.current_state == states.FAILED
-        ):
+        if outcome and outcome.status == "failed" and outcome.job and outcome.job.current_state == states.FAILED:
             self._unexplained = (outcome, min(now(), outcome.job.in_state_since) + _ERRORS_TRAIL_BY)
         if self._unexplained:
             outcome, give_up_at = self._unexplained
@@ -91,9 +86,7 @@ class Waiter:
         except errors.DataflowError as error:
             self._refusals += not isinstance(error, errors.TransientError)
             if error.final or self._refusals >= _REFUSALS_BELIEVED:
-                return Outcome(
-                    status="error", job=self.wait.job, reason=str(error), error=type(error).__name__
-                )
+                return Outcome(status="error", job=self.wait.job, reason=str(error), error=type(error).__name__)
             if not self._trouble:
                 self._log.warning("%s The wait goes on.", error)
             self._trouble = str(error)
@@ -144,9 +137,7 @@ class Waiter:
             await self._client.request_state(job, state)
         except errors.JobStateError as refusal:
             # Either it is not ready yet or it has just ended. The next poll tells which.
-            self._note(
-                f"Job {job} does not take the request while it is {job.state_name}. It will be repeated."
-            )
+            self._note(f"Job {job} does not take the request while it is {job.state_name}. It will be repeated.")
             return "has terminated" in str(refusal)
         self._log.info("Asked Dataflow to %s job %s.", "drain" if state == states.DRAINED else "cancel", job)
         return True

@@ -30,9 +30,7 @@ def _for_slack(text: str) -> str:
 
 def _for_html(text: str) -> Markup:
     """Markup, so that an author's own `| e` does not escape it twice."""
-    lines = (
-        re.sub("^ +", lambda indent: "&nbsp;" * len(indent[0]), escape(line)) for line in text.splitlines()
-    )
+    lines = (re.sub("^ +", lambda indent: "&nbsp;" * len(indent[0]), escape(line)) for line in text.splitlines())
     return Markup("<br>\n".join(lines))
 
 
@@ -43,9 +41,7 @@ def _labelled(label: str, url: str) -> str:
 PLAIN = Medium(str, _labelled, "\n")
 ONE_LINE = Medium(lambda text: " ".join(text.split()), _labelled, " | ")
 SLACK = Medium(_for_slack, lambda label, url: f"<{url}|{label}>", "\n")
-HTML = Medium(
-    _for_html, lambda label, url: Markup('<a href="{}">{}</a>').format(url, label), Markup("<br>\n")
-)
+HTML = Medium(_for_html, lambda label, url: Markup('<a href="{}">{}</a>').format(url, label), Markup("<br>\n"))
 
 
 @dataclass(frozen=True)
@@ -87,9 +83,7 @@ def _summary(failure: Failure, task: str, medium: Medium) -> str:
     links = []
     if job:
         state = f", {job.state_name}" if job.current_state else ""
-        about_job = (
-            f"Job: {shorten(job.name, 100)} ({job.id}){state}" if job.name else f"Job: {job.id}{state}"
-        )
+        about_job = f"Job: {shorten(job.name, 100)} ({job.id}){state}" if job.name else f"Job: {job.id}{state}"
         links = [medium.link("Job in the console", job.url), medium.link("Job's logs", logs_url(job))]
     # Where the cause is only the start of the task's own error, there is room for the rest.
     lead = failure.reason if failure.is_own_cause else failure.cause

@@ -42,9 +42,7 @@ class Reaches(Record):
     until: tuple[str, ...] = ()
 
     def __str__(self) -> str:
-        return "to be " + (
-            " or ".join(map(states.short, self.until)) or "DONE (batch) or RUNNING (streaming)"
-        )
+        return "to be " + (" or ".join(map(states.short, self.until)) or "DONE (batch) or RUNNING (streaming)")
 
     def judge(self, sight: Sight) -> Verdict:
         job = sight.job
@@ -116,9 +114,7 @@ class Drains(Record):
     def judge(self, sight: Sight) -> Verdict:
         job = sight.job
         if job.is_batch:
-            return failed(
-                job, "is a batch job, and only streaming jobs can be drained. Request CANCELLED instead."
-            )
+            return failed(job, "is a batch job, and only streaming jobs can be drained. Request CANCELLED instead.")
         if job.current_state == states.UPDATED:
             return _was_replaced(job)
         if job.current_state in (states.CANCELLED, states.FAILED):
@@ -140,9 +136,7 @@ class Drains(Record):
 
 def _was_replaced(job: Job) -> Verdict:
     successor = job.replaced_by_job_id or "a newer job"
-    return failed(
-        job, f"was UPDATED: {successor} replaced it and was not stopped. To stop that one, name it."
-    )
+    return failed(job, f"was UPDATED: {successor} replaced it and was not stopped. To stop that one, name it.")
 
 
 class Appears(Record):

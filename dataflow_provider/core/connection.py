@@ -45,9 +45,7 @@ def is_loopback(url: str) -> bool:
 def _safe_url(value: object) -> str:
     url = values.text(value).rstrip("/")
     if not re.fullmatch(r"https?://([\w.-]+|\[[0-9a-fA-F:]+\])(:\d{1,5})?(/[\w./-]*)?", url):
-        raise InvalidInputError(
-            "must be a URL like https://dataflow.example.com, with no user, query or blanks."
-        )
+        raise InvalidInputError("must be a URL like https://dataflow.example.com, with no user, query or blanks.")
     if url.startswith("http:") and not is_loopback(url):
         raise InvalidInputError("must use https, as tokens travel there. Plain http is for loopback only.")
     return url
@@ -66,9 +64,7 @@ def _key(value: object) -> Json:
             f"is of type {key['type']}, not a service-account key. To use that file, leave the field empty and "
             "point GOOGLE_APPLICATION_CREDENTIALS at it, on workers and triggerers."
         )
-    missing = [
-        name for name in ("client_email", "private_key", "token_uri") if not isinstance(key.get(name), str)
-    ]
+    missing = [name for name in ("client_email", "private_key", "token_uri") if not isinstance(key.get(name), str)]
     if key.get("type") != "service_account" or missing:
         lacks = f": it has no {', '.join(missing)}" if missing else ""
         raise InvalidInputError(f"is not a whole service-account key{lacks}. {_GET_A_KEY}")
@@ -93,9 +89,7 @@ def _parse_key(pasted: str) -> Any:
 
 def _chain(value: object) -> tuple[str, ...]:
     items = value if isinstance(value, (list, tuple)) else [value]
-    accounts = tuple(
-        account for item in items for account in re.split(r"[\s,\[\]\"']+", str(item)) if account
-    )
+    accounts = tuple(account for item in items for account in re.split(r"[\s,\[\]\"']+", str(item)) if account)
     if not all(re.fullmatch(r"[\w.+-]+@[\w.-]+|\d+", account) for account in accounts):
         raise InvalidInputError("must be service accounts' e-mail addresses, with commas between them.")
     return accounts
@@ -117,9 +111,7 @@ def read_settings(extra: Mapping[str, Any]) -> Settings:
         # The connection form saves a field that was left empty.
         if value in (None, {}, []) or not str(value).strip():
             continue
-        if name != "keyfile_dict" and (
-            name == "type" or "private_key" in name or "PRIVATE KEY" in str(value)
-        ):
+        if name != "keyfile_dict" and (name == "type" or "private_key" in name or "PRIVATE KEY" in str(value)):
             raise InvalidInputError(f"{name} holds part of a key. The whole key goes in keyfile_dict.")
         if name not in _READERS:
             hint = values.suggestion(name, _READERS) or f" Its fields are {', '.join(_READERS)}."

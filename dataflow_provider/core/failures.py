@@ -41,9 +41,7 @@ class Failure(Record):
         return "\n".join(filter(None, parts))
 
 
-def describe(
-    reason: str, job: Job | None = None, errors: list[str] | None = None, unread: str = ""
-) -> Failure:
+def describe(reason: str, job: Job | None = None, errors: list[str] | None = None, unread: str = "") -> Failure:
     """Errors alone do not fail a job, as work is retried, so they are the cause only of one that FAILED."""
     best = ranked(errors or [])[:_MOST_ERRORS]
     has_failed = job is not None and job.current_state == states.FAILED

@@ -113,17 +113,11 @@ class LaunchRequest:
         # Shorter values would match ordinary words and numbers, unless they stand in quotes.
         keys = {value: key for key, value in self.parameters.items() if value.strip()}
         patterns = [
-            rf"(?<![^\W_]){re.escape(value)}(?![^\W_])"
-            if len(value) > 3
-            else rf"(?<=['\"]){re.escape(value)}(?=['\"])"
+            rf"(?<![^\W_]){re.escape(value)}(?![^\W_])" if len(value) > 3 else rf"(?<=['\"]){re.escape(value)}(?=['\"])"
             for value in sorted(keys, key=len, reverse=True)
             if value in answer
         ]
-        return (
-            re.sub("|".join(patterns), lambda found: f"<value of {keys[found[0]]}>", answer)
-            if patterns
-            else answer
-        )
+        return re.sub("|".join(patterns), lambda found: f"<value of {keys[found[0]]}>", answer) if patterns else answer
 
 
 def template_path(value: object) -> str:
@@ -135,9 +129,7 @@ def template_path(value: object) -> str:
             "(classic), and give the path of the file that this writes."
         )
     if path.endswith("/") or path.count("/") < 3:
-        raise InvalidInputError(
-            f"is {shown(path)}, a bucket or folder. Give the path of the template's file."
-        )
+        raise InvalidInputError(f"is {shown(path)}, a bucket or folder. Give the path of the template's file.")
     return path
 
 
@@ -145,9 +137,7 @@ def strings_by_key(value: object) -> dict[str, str]:
     found = values.mapping(value)
     for key, item in found.items():
         if not isinstance(item, str):
-            raise InvalidInputError(
-                f"[{key!r}] must be a string, not {type(item).__name__}. {_quoted_form(item)}"
-            )
+            raise InvalidInputError(f"[{key!r}] must be a string, not {type(item).__name__}. {_quoted_form(item)}")
     return found
 
 
@@ -182,16 +172,12 @@ def merged_environment(arguments: Mapping[str, Any], *, is_flex: bool | None) ->
     for argument, name in SHORTCUTS.items():
         if arguments.get(argument) is not None:
             if name in merged:
-                raise InvalidInputError(
-                    f"{argument} is given twice, also as {name} in environment. Keep one."
-                )
+                raise InvalidInputError(f"{argument} is given twice, also as {name} in environment. Keep one.")
             merged[name] = arguments[argument]
 
     other_kind, its_fields = ("classic", CLASSIC_FIELDS) if is_flex else ("Flex", FLEX_FIELDS)
     if is_flex is not None and (foreign := sorted(merged.keys() & its_fields.keys())):
-        raise InvalidInputError(
-            f"environment has {foreign[0]}, which only {other_kind} templates take. Remove it."
-        )
+        raise InvalidInputError(f"environment has {foreign[0]}, which only {other_kind} templates take. Remove it.")
     known = {name: setting for name, setting in merged.items() if not isinstance(setting, Unrendered)}
     if known.get("numWorkers", 0) > known.get("maxWorkers", float("inf")):
         raise InvalidInputError(
@@ -208,9 +194,7 @@ def _refuse_settings_as_parameters(parameters: Mapping[str, str], settings: Json
     """A Flex launcher passes both on as pipeline options, and the provider always sets labels."""
     for key in parameters:
         if key == "labels" or _BY_SPELLING.get(key) == _LABELS:
-            raise InvalidInputError(
-                f"parameters has {key}, which would replace the job's labels. Use labels=."
-            )
+            raise InvalidInputError(f"parameters has {key}, which would replace the job's labels. Use labels=.")
         if _BY_SPELLING.get(key) in settings:
             raise InvalidInputError(f"{key} is given twice, in parameters and as a launch setting. Keep one.")
 

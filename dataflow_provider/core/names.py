@@ -33,9 +33,7 @@ def job_name(value: object) -> str:
     if len(name) > _LONGEST_NAME:
         raise InvalidInputError(f"has {len(name)} characters. Dataflow allows {_LONGEST_NAME}.")
     if not _JOB_NAME.fullmatch(name):
-        raise InvalidInputError(
-            f"is {shown(name)}, but {_NAME_RULE}. Try {shown(_fit(name, _LONGEST_NAME))}."
-        )
+        raise InvalidInputError(f"is {shown(name)}, but {_NAME_RULE}. Try {shown(_fit(name, _LONGEST_NAME))}.")
     return name
 
 

@@ -85,10 +85,7 @@ class Owner:
         series, _, try_number = job.labels.get(LAUNCH_LABEL, "").rpartition("-")
         if series == self.task.series and try_number.isdecimal() and int(try_number) > self.cleared_try:
             return Kinship.THIS_TRY if int(try_number) == self.task.try_number else Kinship.EARLIER_TRY
-        if (
-            series.startswith(self.task.in_this_run)
-            or job.labels.get(OWNER_LABEL) == self.labels()[OWNER_LABEL]
-        ):
+        if series.startswith(self.task.in_this_run) or job.labels.get(OWNER_LABEL) == self.labels()[OWNER_LABEL]:
             return Kinship.BEFORE_CLEAR
         return Kinship.FOREIGN
 

@@ -106,12 +106,8 @@ def whole_number(least: int, most: int = 2**31 - 1) -> Reader[int]:
 
 def duration(value: object) -> timedelta:
     # A timedelta that went through a template arrives as "2 days, 1:30:00".
-    if isinstance(value, str) and (
-        parts := re.fullmatch(r"(?:(\d+) days?, )?(\d+):(\d\d):(\d\d(?:\.\d+)?)", value)
-    ):
-        value = sum(
-            float(part or 0) * unit for part, unit in zip(parts.groups(), (86400, 3600, 60, 1), strict=True)
-        )
+    if isinstance(value, str) and (parts := re.fullmatch(r"(?:(\d+) days?, )?(\d+):(\d\d):(\d\d(?:\.\d+)?)", value)):
+        value = sum(float(part or 0) * unit for part, unit in zip(parts.groups(), (86400, 3600, 60, 1), strict=True))
     with suppress(InvalidInputError):
         seconds = value.total_seconds() if isinstance(value, timedelta) else number(value)
         if 0 <= seconds <= _LONGEST_DURATION.total_seconds():
@@ -128,9 +124,7 @@ def interval(value: object) -> timedelta:
 def request_timeout(value: object) -> float:
     seconds = duration(value).total_seconds()
     if not 1 <= seconds <= 3600:
-        raise InvalidInputError(
-            f"must be from 1 to 3600 seconds, not {shown(value)}. It bounds one call, not the job."
-        )
+        raise InvalidInputError(f"must be from 1 to 3600 seconds, not {shown(value)}. It bounds one call, not the job.")
     return seconds
 
 
@@ -140,9 +134,7 @@ def moment(value: object) -> datetime:
     if isinstance(value, (str, date)) and re.match(r"\d{4}-?\d\d-?\d\d", str(value).strip()):
         with suppress(ValueError):
             return parse_time(str(value).strip().upper())
-    raise InvalidInputError(
-        f"must be a datetime or RFC 3339 text like 2026-01-31T08:00:00Z, not {shown(value)}."
-    )
+    raise InvalidInputError(f"must be a datetime or RFC 3339 text like 2026-01-31T08:00:00Z, not {shown(value)}.")
 
 
 def one_of(prefix: str, names: Iterable[str]) -> Reader[str]:
@@ -202,7 +194,5 @@ def storage_path(value: object) -> str:
     if url := _STORAGE_URL.match(path):
         raise InvalidInputError(f"is a web address. Write it as gs://{unquote(url[1])}")
     if not re.fullmatch(r"gs://[^/\s]+(/[^\r\n]*)?", path):
-        raise InvalidInputError(
-            f"must be a Cloud Storage path like gs://bucket/folder/name, not {shown(path)}."
-        )
+        raise InvalidInputError(f"must be a Cloud Storage path like gs://bucket/folder/name, not {shown(path)}.")
     return path

@@ -19,13 +19,9 @@ class AirflowApi:
         self._http.close()
 
     def call(self, method: str, path: str, body: object = None, **query: str | int) -> Any:
-        response = self._http.request(
-            method, path, json=body, params=query, headers={"Accept": "application/json"}
-        )
+        response = self._http.request(method, path, json=body, params=query, headers={"Accept": "application/json"})
         if response.is_error:
-            raise RuntimeError(
-                f"Airflow answered {method} {path} with {response.status_code}: {response.text}"
-            )
+            raise RuntimeError(f"Airflow answered {method} {path} with {response.status_code}: {response.text}")
         return response.json() if response.content else None
 
     def is_healthy(self) -> bool:

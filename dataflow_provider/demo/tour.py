@@ -31,9 +31,7 @@ def run() -> None:
         report = dataflow.jobs[-1].parameters["output"]
         header, *rows = csv.reader(dataflow.path(report).read_text().splitlines())
         _show_table(f"The report, {report}", header, sorted(rows))
-        _show_table(
-            "The job's counters", ["counter", "rows"], sorted(sales.task("count_orders").xcom().items())
-        )
+        _show_table("The job's counters", ["counter", "rows"], sorted(sales.task("count_orders").xcom().items()))
 
         console.line()
         console.rule("failure_alert: a pipeline raises, and the alert says why")
@@ -48,12 +46,7 @@ def run() -> None:
 
 def serve_ui() -> None:
     with _running() as (airflow, dataflow):
-        details = (
-            f"Web UI    {airflow.url}\n"
-            f"Username  {USER}\n"
-            f"Password  {airflow.password}\n"
-            f"gs://     {dataflow.root}"
-        )
+        details = f"Web UI    {airflow.url}\nUsername  {USER}\nPassword  {airflow.password}\ngs://     {dataflow.root}"
         console.print(Panel.fit(details, title="Airflow is ready"))
         console.print("Trigger any example there. Ctrl-C stops everything and deletes its files.")
         while True:
@@ -100,9 +93,7 @@ def _follow(airflow: AirflowStack, dataflow: Emulator, dag_id: str, *, ends_as: 
 
 
 def _show_state(seconds: float, subject: str, state: str) -> None:
-    console.print(
-        Text.assemble((f"{seconds:5.1f} s  ", "dim"), f"{subject:24}", (state, _COLOURS.get(state, "")))
-    )
+    console.print(Text.assemble((f"{seconds:5.1f} s  ", "dim"), f"{subject:24}", (state, _COLOURS.get(state, ""))))
 
 
 def _show_table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

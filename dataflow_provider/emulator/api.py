@@ -64,9 +64,7 @@ class Api:
             request.content = bytes(response.body)
         await response(scope, receive, send)
 
-    def _record(
-        self, http: HttpRequest, content: bytes, route: Route | None, path: dict[str, str]
-    ) -> Request:
+    def _record(self, http: HttpRequest, content: bytes, route: Route | None, path: dict[str, str]) -> Request:
         with self._service.clock.current():
             request = Request(
                 call=route.call if route else "unknown",

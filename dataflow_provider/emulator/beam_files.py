@@ -53,9 +53,7 @@ class FolderFileSystem(FileSystem):  # type: ignore[misc]
             if uri.startswith(dir_or_prefix) and file.is_file():
                 yield self.metadata(uri)
 
-    def create(
-        self, path: str, mime_type: str = _BYTES, compression_type: str = CompressionTypes.AUTO
-    ) -> Any:
+    def create(self, path: str, mime_type: str = _BYTES, compression_type: str = CompressionTypes.AUTO) -> Any:
         return _disk.create(self._target(path), mime_type, compression_type)
 
     def open(self, path: str, mime_type: str = _BYTES, compression_type: str = CompressionTypes.AUTO) -> Any:

@@ -34,9 +34,7 @@ def _emit(**event: object) -> None:
 
 class _LogEvents(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        _emit(
-            log=self.format(record), severity=record.levelname if record.levelname in SEVERITIES else "INFO"
-        )
+        _emit(log=self.format(record), severity=record.levelname if record.levelname in SEVERITIES else "INFO")
 
 
 class _ReportingRunner(FnApiRunner):  # type: ignore[misc]

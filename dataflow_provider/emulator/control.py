@@ -38,9 +38,7 @@ def control_routes(dataflow: Emulator) -> Router:
         return lambda job_id, **arguments: method(dataflow.job(job_id), **arguments)
 
     def requests() -> Json:
-        return {
-            "requests": [{name: getattr(one, name) for name in _REQUEST_FIELDS} for one in dataflow.requests]
-        }
+        return {"requests": [{name: getattr(one, name) for name in _REQUEST_FIELDS} for one in dataflow.requests]}
 
     return Router(
         [
@@ -61,9 +59,7 @@ def control_routes(dataflow: Emulator) -> Router:
 def _route(method: str, path: str, action: Callable[..., object]) -> Route:
     async def endpoint(request: Request) -> JSONResponse:
         try:
-            return JSONResponse(
-                action(**request.path_params, **json.loads(await request.body() or "{}")) or {}
-            )
+            return JSONResponse(action(**request.path_params, **json.loads(await request.body() or "{}")) or {})
         except (ValueError, TypeError, LookupError, AttributeError) as error:
             return JSONResponse(Refusal(400, str(error)).body, 400)
 

@@ -231,9 +231,7 @@ class Emulator:
 
     # Credentials
 
-    def service_account_key(
-        self, email: str = f"airflow@{PROJECT}.iam.gserviceaccount.com"
-    ) -> dict[str, str]:
+    def service_account_key(self, email: str = f"airflow@{PROJECT}.iam.gserviceaccount.com") -> dict[str, str]:
         """A new key file's content, whose tokens come from this emulator."""
         return self._service.accounts.new_key(self.project_id, email, f"{self.url}/token")
 

@@ -96,13 +96,8 @@ def rate_limited(project: str, metric: str) -> Refusal:
 
 
 def unauthenticated(*, missing: bool = False) -> Refusal:
-    problem = (
-        "is missing required authentication credential"
-        if missing
-        else "had invalid authentication credentials"
-    )
+    problem = "is missing required authentication credential" if missing else "had invalid authentication credentials"
     return Refusal(
         401,
-        f"Request {problem}. Expected OAuth 2 access token, login cookie or other valid "
-        "authentication credential.",
+        f"Request {problem}. Expected OAuth 2 access token, login cookie or other valid authentication credential.",
     )

@@ -93,9 +93,7 @@ class Rule:
     skip: int = 0
 
     def __post_init__(self) -> None:
-        self._calls = set(
-            CALLS if self.call == "*" else [self.call] if isinstance(self.call, str) else self.call
-        )
+        self._calls = set(CALLS if self.call == "*" else [self.call] if isinstance(self.call, str) else self.call)
         if unknown := self._calls - set(CALLS):
             raise ValueError(f"There is no call {min(unknown)!r}. Use '*', or any of {', '.join(CALLS)}.")
         self._seen = 0

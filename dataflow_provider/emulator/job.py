@@ -209,9 +209,7 @@ class Job:
         if self.behaviour.workers_after == 0:
             self._scale(count, time)
         elif self.behaviour.workers_after is not None:
-            self.clock.after(
-                self.behaviour.workers_after, lambda: self.set_workers(count) if self.active else None
-            )
+            self.clock.after(self.behaviour.workers_after, lambda: self.set_workers(count) if self.active else None)
 
     def _announce_pool(self, time: datetime, key: str, text: str, target: int) -> None:
         self.scalings += [
@@ -242,9 +240,7 @@ class Job:
         else:
             self._report(messages, [], time)
 
-    def _report(
-        self, messages: Iterable[Message | str], logs: Iterable[LogLine | str], time: datetime
-    ) -> None:
+    def _report(self, messages: Iterable[Message | str], logs: Iterable[LogLine | str], time: datetime) -> None:
         stamp = whole_milliseconds(time)
         for message in messages:
             entry = stamp, Message(message) if isinstance(message, str) else message

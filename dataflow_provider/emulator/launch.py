@@ -27,9 +27,7 @@ class Launch:
     @classmethod
     def flex(cls, body: Json) -> Launch:
         fields = body.get("launchParameter", {})
-        return cls._of(
-            "flex", fields.get("containerSpecGcsPath", ""), fields, body.get("validateOnly", False)
-        )
+        return cls._of("flex", fields.get("containerSpecGcsPath", ""), fields, body.get("validateOnly", False))
 
     @classmethod
     def classic(cls, query: Json, body: Json) -> Launch:
@@ -44,9 +42,7 @@ class Launch:
             parameters=fields.get("parameters", {}),
             environment=fields.get("environment", {}),
             update=fields.get("update", False),
-            transform_name_mapping=fields.get("transformNameMappings")
-            or fields.get("transformNameMapping")
-            or {},
+            transform_name_mapping=fields.get("transformNameMappings") or fields.get("transformNameMapping") or {},
             validate_only=validate_only,
         )
 
@@ -85,9 +81,7 @@ class Launch:
                 400,
                 "The template parameters are invalid.",
                 type="google.dataflow.v1beta3.InvalidTemplateParameters",
-                parameterViolations=[
-                    {"parameter": name, "description": why} for name, why in problems.items()
-                ],
+                parameterViolations=[{"parameter": name, "description": why} for name, why in problems.items()],
             )
 
     def name_taken(self) -> Refusal:

@@ -42,9 +42,7 @@ def _page(
         raise Refusal(400, "The page size must not be negative.")
     size = min(asked or limit, limit)
     rows = list(islice(rows_from(start), size + 1))
-    return [item for _, item in rows[:size]], _token(kind, rows[size][0], gap_served=False) if rows[
-        size:
-    ] else None
+    return [item for _, item in rows[:size]], _token(kind, rows[size][0], gap_served=False) if rows[size:] else None
 
 
 def _token(kind: str, place: object, *, gap_served: bool) -> str:
@@ -167,7 +165,5 @@ def log_entries(service: Service, body: Json) -> Json:
 
     settings = service.settings
     query = {**body, "pageSize": body.get("pageSize") or 50}
-    found, token = _page(
-        "logs", rows_from, query, settings.message_page_size, empty_pages=settings.empty_pages
-    )
+    found, token = _page("logs", rows_from, query, settings.message_page_size, empty_pages=settings.empty_pages)
     return wire.compact(entries=[wire.log_entry(job, index) for index in found], nextPageToken=token)

@@ -74,9 +74,7 @@ class Service:
         elif not behaviour.compatible:
             error = f"Workflow failed. Causes: The new job is not compatible with {old.id}."
             error += " The original job has not been aborted."
-            behaviour = Script(
-                [*starting(), FAILED], streaming=True, errors=[error], error_delay=behaviour.error_delay
-            )
+            behaviour = Script([*starting(), FAILED], streaming=True, errors=[error], error_delay=behaviour.error_delay)
         self.templates.count_launch(launch.template)
         job = Job(
             name=launch.name,
@@ -166,9 +164,7 @@ class Service:
     def _check_quota(self, project: str) -> None:
         limit = self.settings.max_active_jobs
         if limit is not None and (count := self.jobs.count_active(project)) >= limit:
-            text = (
-                f"Dataflow quota error for jobs-per-project quota. Project {project} is running {count} jobs."
-            )
+            text = f"Dataflow quota error for jobs-per-project quota. Project {project} is running {count} jobs."
             if self.settings.quota_status == 400:
                 raise precondition(NOT_CREATED, text)
             raise Refusal(self.settings.quota_status, traced(NOT_CREATED, text))

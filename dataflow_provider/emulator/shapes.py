@@ -115,9 +115,7 @@ def _read_fields(value: Json, shape: Mapping[str, Any], path: str) -> Json:
     for name, item in value.items():
         if name not in shape:
             where = f" at '{path}'" if path else ""
-            raise bad_field(
-                path, f'Invalid JSON payload received. Unknown name "{name}"{where}: Cannot find field.'
-            )
+            raise bad_field(path, f'Invalid JSON payload received. Unknown name "{name}"{where}: Cannot find field.')
         if item is not None:
             snake_case = re.sub("[A-Z]", r"_\g<0>", name).lower()
             fields[name] = read(item, shape[name], f"{path}.{snake_case}".lstrip("."))

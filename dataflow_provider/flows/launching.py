@@ -45,11 +45,7 @@ def abandon_now(session: Session) -> str:
     if job is None or session.poll_interval is None or not session.cancels_on_kill:
         return ""
     session.cancels_on_kill = False
-    return fate(
-        run_blocking(
-            Waiter(session.client, abandonment(job, session.poll_interval, now()), session.log).run()
-        )
-    )
+    return fate(run_blocking(Waiter(session.client, abandonment(job, session.poll_interval, now()), session.log).run()))
 
 
 def _see_through(session: Session, job: Job) -> Job:
@@ -57,9 +53,7 @@ def _see_through(session: Session, job: Job) -> Job:
     wait = session.plan(Reaches(), job)
     outcome = session.wait(wait)
     if outcome.status == "timed_out":
-        session.time_out(
-            outcome, fate(session.wait(abandonment(outcome.job or job, wait.poll_interval, now())))
-        )
+        session.time_out(outcome, fate(session.wait(abandonment(outcome.job or job, wait.poll_interval, now()))))
     # A retry launches anew, which must not undo somebody's cancel.
     has_failed = outcome.job is not None and outcome.job.current_state == states.FAILED
     return session.expect(outcome, final=not has_failed)
@@ -74,9 +68,7 @@ def _ensure_job(session: Session, request: LaunchRequest, wanted_name: str) -> J
         is_first_contact = task.try_number <= 1 and not intent and not progress.name_clashes
         seen = [] if is_first_contact else _look_for_earlier_jobs(session, wanted_name, intent)
         progress.intent = intent if intent and intent.is_open(task, seen, now()) else None
-        place, name = (
-            (intent.place, intent.job_name) if intent and progress.intent else (session.place, wanted_name)
-        )
+        place, name = (intent.place, intent.job_name) if intent and progress.intent else (session.place, wanted_name)
 
         if step := next_launch_step(owner, name, seen):
             job = _follow(session, step)
@@ -148,9 +140,7 @@ def _sit_out(session: Session, error: errors.DataflowError) -> None:
         session.pause(f"{error} The launch waits for room.")
     elif isinstance(error, errors.NameTakenError) and progress.name_clashes < _MOST_NAME_CLASHES:
         progress.name_clashes += 1
-    elif (
-        isinstance(error, errors.TransientError) and progress.unanswered_launches < _MOST_UNANSWERED_LAUNCHES
-    ):
+    elif isinstance(error, errors.TransientError) and progress.unanswered_launches < _MOST_UNANSWERED_LAUNCHES:
         progress.unanswered_launches += 1
         session.pause(f"{error} The job will be looked for before the launch is sent again.")
     else:
@@ -173,9 +163,7 @@ def _intent(session: Session, place: Place, job_name: str, job_id: str = "") -> 
 def _look_for_earlier_jobs(session: Session, name: str, intent: Intent | None) -> list[Job]:
     task = session.host.task
     # With no word from the last try, its job could have any name.
-    is_accounted_for = task.try_number <= 1 or (
-        intent is not None and intent.try_number >= task.try_number - 1
-    )
+    is_accounted_for = task.try_number <= 1 or (intent is not None and intent.try_number >= task.try_number - 1)
     names = {(session.place, name if is_accounted_for or session.progress.has_searched else None)}
     return look_up(session, names, intent)
 

@@ -25,17 +25,13 @@ def find_job(session: Session, choice: JobChoice) -> Job:
         return _take(session, job)
     older = newest(namesakes)
     detail = passed_over(older, ended_after) if older else "The name must match exactly."
-    raise NoSuchJobError(
-        f"No job named {choice.name} is active or has just ended in {session.place}. {detail}"
-    )
+    raise NoSuchJobError(f"No job named {choice.name} is active or has just ended in {session.place}. {detail}")
 
 
 def await_job(session: Session, choice: JobChoice) -> Job:
     if job := _known(session, choice):
         return job
-    wanted = Appears(
-        name=choice.name, ended_after=_ended_after(session, choice), asked_at=session.progress.started
-    )
+    wanted = Appears(name=choice.name, ended_after=_ended_after(session, choice), asked_at=session.progress.started)
     return _take(session, session.require(wanted))
 
 

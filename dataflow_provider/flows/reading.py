@@ -41,9 +41,7 @@ def list_jobs(
         seen = set()  # A job that ends meanwhile can show up on two pages.
         async for page in client.job_pages(session.place, filter):
             for job in page:
-                wanted = jobs.matches(
-                    job, name_part=name_filter, job_type=job_type, older_than=older_than, now=now
-                )
+                wanted = jobs.matches(job, name_part=name_filter, job_type=job_type, older_than=older_than, now=now)
                 if wanted and job.id not in seen:
                     seen.add(job.id)
                     yield job.result()

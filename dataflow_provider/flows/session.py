@@ -147,9 +147,7 @@ class Session:
     def _carry_out(self, wait: Wait, key: str) -> Outcome:
         waiter = Waiter(self.client, wait, self.log)
         # Look once here: a deferral that ends at once costs more than a call, and Airflow can mishandle it.
-        if outcome := run_blocking(
-            waiter.look_until_sure() if self.mode is Mode.RESCHEDULE else waiter.look()
-        ):
+        if outcome := run_blocking(waiter.look_until_sure() if self.mode is Mode.RESCHEDULE else waiter.look()):
             return outcome
         self.log.info("Waiting %s.", waiter.wait)
         waiter.wait = waiter.wait.model_copy(update={"not_before": now() + waiter.interval})
@@ -183,9 +181,7 @@ class Session:
         limit = f"timeout ({self.timeout})" if is_own else "execution_timeout"
         job = outcome.job
         state = f" while job {job} was {job.state_name}" if job else ""
-        reason = " ".join(
-            filter(None, [f"The task ran out of its {limit}{state}.", outcome.reason, aftermath])
-        )
+        reason = " ".join(filter(None, [f"The task ran out of its {limit}{state}.", outcome.reason, aftermath]))
         self.fail(errors.WaitTimeoutError if is_own else errors.TryTimeoutError, reason, job)
 
     def fail(

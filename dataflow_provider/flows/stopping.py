@@ -46,9 +46,7 @@ def cancel_if_overdue(session: Session, drained: Job) -> Job:
     """Takes the job as a `Drains` with `patience` left it."""
     if drained.has_ended:
         return drained
-    session.log.warning(
-        "The drain of job %s outlasted cancel_after. Cancelling may lose buffered data.", drained
-    )
+    session.log.warning("The drain of job %s outlasted cancel_after. Cancelling may lose buffered data.", drained)
     return session.require(Cancels(until_ended=True), drained)
 
 

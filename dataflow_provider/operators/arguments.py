@@ -25,9 +25,7 @@ class CheckedOperator(BaseOperator):
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
         cls.rules = {
-            name: rule
-            for base in reversed(cls.__mro__)
-            for name, rule in vars(base).get("own_rules", {}).items()
+            name: rule for base in reversed(cls.__mro__) for name, rule in vars(base).get("own_rules", {}).items()
         }
         cls.template_fields = tuple(dict.fromkeys([*cls.rules, *cls.template_fields]))
 

@@ -146,10 +146,7 @@ class WaitingTask(DataflowTask):
         return self._perform(context, progress, type(self).flow)
 
     def resume_execution(self, next_method: str, next_kwargs: dict[str, Any] | None, context: Any) -> Any:
-        if (
-            next_method == _compat.TRIGGER_FAILED
-            and "timeout" in str((next_kwargs or {}).get("error")).lower()
-        ):
+        if next_method == _compat.TRIGGER_FAILED and "timeout" in str((next_kwargs or {}).get("error")).lower():
             # The trigger never reported, and the progress went with it. XCom still has the job.
             ti = context["ti"]
             stored = XCom.get_value(key=JOB_KEY, ti_key=_compat.key_of(ti))
@@ -182,9 +179,7 @@ class WaitingTask(DataflowTask):
 
     def _suspend(self, wait: Wait) -> NoReturn:
         assert self._session is not None
-        connection = rules.read_each(
-            rules.CONNECTION, {name: getattr(self, name) for name in rules.CONNECTION}
-        )
+        connection = rules.read_each(rules.CONNECTION, {name: getattr(self, name) for name in rules.CONNECTION})
         trigger = DataflowTrigger(
             conn_id=connection["dataflow_conn_id"],
             request_timeout=connection["request_timeout"],

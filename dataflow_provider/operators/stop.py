@@ -36,6 +36,4 @@ class DataflowStopJobOperator(JobTask, WaitingTask):
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        self._take(
-            requested_state=requested_state, wait=wait, missing_ok=missing_ok, cancel_after=cancel_after
-        )
+        self._take(requested_state=requested_state, wait=wait, missing_ok=missing_ok, cancel_after=cancel_after)

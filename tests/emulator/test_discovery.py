@@ -16,9 +16,7 @@ WHERE = {"projectId": "example-project", "location": "us-central1"}
 
 def google_client(dataflow, name, version):
     options = {"api_endpoint": dataflow.url}
-    return build(
-        name, version, static_discovery=True, credentials=AnonymousCredentials(), client_options=options
-    )
+    return build(name, version, static_discovery=True, credentials=AnonymousCredentials(), client_options=options)
 
 
 def test_googles_client_drives_every_call(dataflow):
@@ -59,9 +57,7 @@ def test_googles_client_drives_every_call(dataflow):
 
 def test_the_answer_for_every_described_state_fits(dataflow, api):
     for state in [None, *document("dataflow.v1b3")["schemas"]["Job"]["properties"]["currentState"]["enum"]]:
-        job = dataflow.add_job(
-            "sales", script=Script.holds(state, errors=["Boom"], element_counts={"Read": 1})
-        )
+        job = dataflow.add_job("sales", script=Script.holds(state, errors=["Boom"], element_counts={"Read": 1}))
         for part in "", "/metrics", "/messages":
             api.read(job, part)
     api.names()

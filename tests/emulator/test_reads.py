@@ -80,9 +80,7 @@ def test_times_have_as_few_digits_as_hold_them(dataflow, api, fraction):
 
 
 def test_messages_by_level_and_time(dataflow, api):
-    job = dataflow.add_job(
-        "sales", created=day(1), script=Script.holds("RUNNING", messages=[Message("a", "debug")])
-    )
+    job = dataflow.add_job("sales", created=day(1), script=Script.holds("RUNNING", messages=[Message("a", "debug")]))
     job.add_message("c", "ERROR", day(3))
     job.add_message("b", "WARNING", day(2))
     assert api.texts(job, pageSize=1) == ["a", "b", "c"]
@@ -128,9 +126,7 @@ def test_a_metric_keeps_only_its_latest_value(dataflow, api):
 
 
 def test_log_lines_by_severity_order_and_page(api):
-    job = api.start(
-        Script.holds("FAILED", logs=["a", LogLine("b", "ERROR"), LogLine("c", "WARNING", "worker")])
-    )
+    job = api.start(Script.holds("FAILED", logs=["a", LogLine("b", "ERROR"), LogLine("c", "WARNING", "worker")]))
     assert [entry.get("textPayload") for entry in api.logs(job).json()["entries"]] == ["a", "b", None]
 
     query = {"also": "severity>=WARNING", "orderBy": "timestamp desc", "pageSize": 1}

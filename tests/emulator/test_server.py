@@ -80,9 +80,7 @@ def test_serve_prints_a_connection_and_stops_on_ctrl_c(tmp_path):
         "signal.signal(signal.SIGINT, signal.default_int_handler);"  # A background shell ignores it.
         "emulator.serve(pathlib.Path(sys.argv[1]), 0)"
     )
-    with subprocess.Popen(
-        [sys.executable, "-c", code, tmp_path], stdout=subprocess.PIPE, text=True
-    ) as server:
+    with subprocess.Popen([sys.executable, "-c", code, tmp_path], stdout=subprocess.PIPE, text=True) as server:
         try:
             line = next(line for line in server.stdout if line.startswith("export "))
             url = json.loads(re.search("'(.*)'", line)[1])["extra"]["endpoint"]

@@ -83,9 +83,7 @@ class Task:
                 classpath, kwargs = _stored(deferral.trigger.serialize())
                 method = deferral.method_name
             this_try.triggers.append(kwargs)
-            arguments = {
-                "event": _stored(asyncio.run(_first_event(pkgutil.resolve_name(classpath)(**kwargs))))
-            }
+            arguments = {"event": _stored(asyncio.run(_first_event(pkgutil.resolve_name(classpath)(**kwargs))))}
 
     def _context(self, operator, this_try):
         ti = SimpleNamespace(

@@ -38,8 +38,7 @@ def main() -> None:
             | "KeepPaid" >> beam.FlatMap(paid_amount, arguments.on_bad_amount)
             | "SumByCity" >> beam.CombinePerKey(sum)
             | "Format" >> beam.MapTuple(lambda city, total: f"{city},{total}")
-            | "WriteReport"
-            >> beam.io.WriteToText(arguments.output, shard_name_template="", header="city,total")
+            | "WriteReport" >> beam.io.WriteToText(arguments.output, shard_name_template="", header="city,total")
         )
 
 
