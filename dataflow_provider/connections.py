@@ -18,6 +18,14 @@ from dataflow_provider.core.errors import ConnectionSetupError, InvalidInputErro
 CONN_TYPE = "dataflow"
 DEFAULT_CONN_ID = "dataflow_default"
 
+_UNUSED_FIELDS = {
+    "password": "keyfile_dict",
+    "login": "keyfile_dict or impersonation_chain",
+    "host": "endpoint",
+    "port": "endpoint",
+    "schema": "project_id",
+}
+
 
 def load_settings(conn_id: str, request_timeout: float | None = None) -> Settings:
     with _expecting(conn_id):
@@ -47,7 +55,7 @@ def _settings_of(connection: Any, request_timeout: float | None) -> Settings:
     try:
         if connection.conn_type != CONN_TYPE:
             raise InvalidInputError(f"its type is {connection.conn_type!r}. It must be {CONN_TYPE}.")
-        for unused, instead in (("password", "keyfile_dict"), ("host", "endpoint")):
+        for unused, instead in _UNUSED_FIELDS.items():
             if getattr(connection, unused):
                 raise InvalidInputError(f"{unused} is set, but is not used. Clear it, and use {instead}.")
         # Airflow reads an extra that is not JSON as empty, which would drop every setting.

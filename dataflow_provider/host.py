@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import logging
+import re
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -13,6 +14,7 @@ from airflow.providers.common.compat.sdk import Variable, redact
 
 from dataflow_provider import _compat
 from dataflow_provider.core.jobs import Job
+from dataflow_provider.core.launch_request import LaunchRequest
 from dataflow_provider.core.ownership import Intent, Owner, TaskTry
 from dataflow_provider.core.times import in_utc, now
 
@@ -22,7 +24,8 @@ DEPLOYMENT_VARIABLE = "dataflow_deployment_id"
 
 
 def mask(text: str) -> str:
-    return str(redact(text))
+    """Hide what Airflow hides in logs, and the password of any URL: a sensor does not know the job's parameters."""
+    return re.sub(r"(://[^/\s:@]{1,200}:)[^/\s@]{1,200}@", r"\1***@", str(redact(text)))
 
 
 @contextmanager
@@ -40,6 +43,7 @@ class AirflowHost:
     def __init__(self, context: Any, *, scope: str = "", announce: Callable[[Job], None] | None = None) -> None:
         self._context = context
         self._announce = announce
+        self._request: LaunchRequest | None = None
         if context is None:
             self.task = TaskTry("", "", uuid.uuid4().hex, -1, now(), 1, 0)
             return
@@ -89,11 +93,12 @@ class AirflowHost:
             self._announce(job)
 
     def mask(self, text: str) -> str:
-        return mask(text)
+        return mask(self._request.without_secrets(text) if self._request else text)
 
-    def keep_secret(self, parameters: dict[str, str]) -> None:
-        """Airflow goes by the key's name, such as `password`."""
-        _compat.mask_secret(dict(parameters))
+    def keep_secret(self, request: LaunchRequest) -> None:
+        self._request = request
+        # Airflow goes by the key's name, such as `password`.
+        _compat.mask_secret(dict(request.parameters))
 
     @property
     def _intent_key(self) -> str:

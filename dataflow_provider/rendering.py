@@ -22,7 +22,7 @@ from dataflow_provider.core.arguments import Gaps
 from dataflow_provider.core.errors import InvalidInputError
 from dataflow_provider.core.values import Unrendered
 
-_NOTHING_THERE = "Check that the XCom, param or variable that it reads exists."
+_NOTHING_THERE = "Check that the XCom or param that it reads has a value."
 
 
 def placeholder_pattern(dag: Any) -> re.Pattern[str]:
@@ -52,6 +52,8 @@ def as_typed(value: Any, placeholder: re.Pattern[str]) -> Any:
             return Unrendered(leaf) if placeholder.search(leaf) else leaf
         return Unrendered() if _is_reference(leaf) else leaf
 
+    if isinstance(value, Mapping) and (key := next((key for key in value if placeholder.search(str(key))), None)):
+        raise InvalidInputError(f"has the key {values.shown(key)}, but only values are rendered. Use JSON text.")
     return _map_leaves(_json_as_mapping(value, placeholder), mark)
 
 
@@ -70,34 +72,56 @@ class Renderer:
 
         def render_leaf(leaf: Any) -> Any:
             if isinstance(leaf, str) and placeholder.search(leaf):
-                return self._render_text(leaf, gaps, may_be_structure=leaf is value or gaps is not Gaps.REFUSE_NONE)
+                return self._render_text(leaf, gaps, is_field=leaf is value)
             return self._resolve(leaf, gaps) if _is_reference(leaf) else leaf
 
         return _map_leaves(value, render_leaf)
 
-    def _render_text(self, template: str, gaps: Gaps, *, may_be_structure: bool) -> Any:
+    def _render_text(self, template: str, gaps: Gaps, *, is_field: bool) -> Any:
+        text, filled, found_nothing = self._evaluate(template)
+        is_whole = len(filled) == 1 and text.strip() == str(filled[0]).strip()
+        if any(isinstance(value, (Mapping, list, tuple)) for value in filled):
+            if is_whole and (is_field or gaps is not Gaps.REFUSE_NONE):
+                return filled[0]
+            raise InvalidInputError("has a placeholder that is a list or a mapping. Use the filter join or tojson.")
+        if is_whole and gaps is Gaps.ASK_READER:
+            return text
+        # A filter or `~` hides a missing XCom in other text: "none", "gs://bucket/None".
+        disguise = r"None|NONE|\bnone\b" if found_nothing else r"^None$"
+        is_meant = "none" in template.lower()
+        for value in filled:
+            piece = str(value).strip()
+            if value is None or (re.search(disguise, piece) and not is_meant):
+                raise InvalidInputError(f"has a placeholder that rendered as None. {_NOTHING_THERE}")
+            if not piece and gaps is not Gaps.REFUSE_NONE:
+                raise InvalidInputError(f"has a placeholder that rendered as nothing. {_NOTHING_THERE}")
+        return text
+
+    def _evaluate(self, template: str) -> tuple[str, list[Any], bool]:
+        """The text, what each placeholder gave, and whether a call or look-up on the way gave None."""
         filled: list[Any] = []
+        looked_up: list[Any] = []
 
         @jinja2.pass_context  # Which also stops Jinja from evaluating constants in branches that are not taken.
         def record(_: Any, value: Any) -> Any:
             filled.append(value)
             return value
 
+        def watched(look_up: Callable[..., Any]) -> Callable[..., Any]:
+            def watch(*args: Any, **kwargs: Any) -> Any:
+                looked_up.append(look_up(*args, **kwargs))
+                return looked_up[-1]
+
+            return watch
+
         environment = text_environment(self.dag).overlay(finalize=record, keep_trailing_newline=True)
+        for method in ("call", "getattr", "getitem"):
+            setattr(environment, method, watched(getattr(environment, method)))
         try:
             text = _compat.render_text(environment.from_string(template), self.context)
         except (jinja2.TemplateError, TypeError, ValueError) as error:
             raise InvalidInputError(f"could not be rendered: {error}.{_advice(error)}") from None
-
-        is_whole = len(filled) == 1 and text.strip() == str(filled[0]).strip()
-        if is_whole and may_be_structure and isinstance(filled[0], (Mapping, list, tuple)):
-            return filled[0]
-        if not (is_whole and gaps is Gaps.ASK_READER):
-            for value in filled:
-                if value is None or (gaps is not Gaps.REFUSE_NONE and str(value).strip() in ("", "None")):
-                    what = "None" if str(value).strip() else "nothing"
-                    raise InvalidInputError(f"has a placeholder that rendered as {what}. {_NOTHING_THERE}")
-        return text
+        return text, filled, any(value is None for value in looked_up)
 
     def _resolve(self, reference: Any, gaps: Gaps) -> Any:
         try:

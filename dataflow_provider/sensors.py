@@ -32,6 +32,21 @@ _UNSUPPORTED = {
 }
 
 
+def _refuse_unsupported(given: dict[str, Any]) -> None:
+    for option, instead in _UNSUPPORTED.items():
+        if given.get(option, (given.get("default_args") or {}).get(option)):
+            raise InvalidInputError(f"Task {given.get('task_id')!r}: {option} is not supported. {instead}")
+
+
+def _one_interval(poll: Duration | None, poke: Duration | None, default_args: dict[str, Any]) -> Duration:
+    """Two names for one setting. The task's own wins over one from `default_args`."""
+    if poke is None or (poll is not None and poke in (poll, default_args.get("poke_interval"))):
+        return 10 if poll is None else poll
+    if poll not in (None, default_args.get("poll_interval")):
+        raise InvalidInputError("poll_interval and poke_interval are the same setting. Keep one.")
+    return poke
+
+
 class DataflowSensor(JobTask, WaitingTask, BaseSensorOperator):
     """Arguments of the sensors. `soft_fail` skips the task on its timeout only. `mode="reschedule"` is used
     in place of deferring.
@@ -45,18 +60,21 @@ class DataflowSensor(JobTask, WaitingTask, BaseSensorOperator):
         self,
         *,
         poll_interval: Duration | None = None,
-        poke_interval: Duration = 10,
+        poke_interval: Duration | None = None,
         timeout: Duration | None = None,
         **kwargs: Any,
     ) -> None:
+        _refuse_unsupported(kwargs)
         super().__init__(
-            poll_interval=poke_interval if poll_interval is None else poll_interval,
+            poll_interval=_one_interval(poll_interval, poke_interval, kwargs.get("default_args") or {}),
             timeout=conf.getfloat("sensors", "default_timeout") if timeout is None else timeout,
             **kwargs,
         )
-        for option, instead in _UNSUPPORTED.items():
-            if getattr(self, option):
-                raise InvalidInputError(f"Task {self.task_id!r}: {option} is not supported. {instead}")
+
+    @classmethod
+    def partial(cls, **kwargs: Any) -> Any:
+        _refuse_unsupported(kwargs)
+        return super().partial(**kwargs)
 
     def execute(self, context: Any) -> Json:
         started = _compat.first_poke(context) if self.reschedule else None

@@ -18,6 +18,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:Task 'culprit' was never mapped"
 FLEX = operators.DataflowLaunchFlexTemplateOperator, {"template_spec_path": "gs://shop/t.json"}
 CLASSIC = operators.DataflowLaunchClassicTemplateOperator, {"template_path": "gs://shop/t"}
 GET = operators.DataflowGetJobOperator, {}
+STOP = operators.DataflowStopJobOperator, {"requested_state": "drained"}
 LIST = operators.DataflowListJobsOperator, {}
 METRICS = operators.DataflowGetJobMetricsOperator, {"job_id": "1"}
 MESSAGES = operators.DataflowListJobMessagesOperator, {"job_id": "1"}
@@ -25,6 +26,11 @@ CONSOLE = "https://console.cloud.google.com"
 NAME = re.compile(r"[a-z]([-a-z0-9]{0,1022}[a-z0-9])?")
 
 WRONG = [
+    (CLASSIC, {"template_path": "pipelines/main.py"}, "--template_location"),
+    (FLEX, {"parameters": {"{{ ds }}": "a"}}, "only values are rendered"),
+    (FLEX, {"region": "eu-north1"}, "europe-north1"),
+    (FLEX, {"region": "us-east11"}, "us-east1"),
+    (STOP, {"job_id": "orders", "missing_ok": True}, "job_name"),
     (
         FLEX,
         {"template_spec_path": f"{CONSOLE}/storage/browser/_details/shop/t.json;tab=x"},

@@ -13,6 +13,7 @@ from dataflow_provider.operators import (
     DataflowLaunchFlexTemplateOperator,
 )
 from tests.emulator.discovery import document, problems
+from tests.support.drive import drive
 
 TEMPLATE = "gs://shop/sales & more.json"
 KEYS = {"jobId", "jobName", "jobType", "region", "projectId", "createTime", "jobUrl"}
@@ -180,3 +181,19 @@ def test_every_hook_method_works_inside_a_task(dataflow, run_dag):
         work()
 
     assert run_dag(dag)["work"].value == [True, True, 3, [5], True, stream.id]
+
+
+def test_a_parameter_that_the_job_quotes_is_kept_out_of_the_error(dataflow):
+    secret, path = "jdbc:pg://db/shop?password=hunter22", "gs://shop/orders.csv"
+    dataflow.add_template("gs://shop/quotes.json", Script.fails(f"Cannot copy {path} to {secret} or pg://u:pw@h"))
+
+    outcome = drive(
+        DataflowLaunchFlexTemplateOperator,
+        template_spec_path="gs://shop/quotes.json",
+        parameters={"url": secret, "input": path},
+        wait=True,
+        poll_interval=0.02,
+    )
+
+    assert f"Cannot copy {path} to <value of url> or pg://u:***@h" in str(outcome.error)
+    assert "hunter22" not in str(outcome.xcoms)

@@ -242,3 +242,14 @@ def test_a_job_in_another_region_passes_no_wait(dataflow, sense, by):
 def test_a_wrong_literal_is_refused_at_parse_time(wrong):
     with pytest.raises(ValueError, match=next(iter(wrong))):
         DataflowJobSensor(task_id="wait", job_name="sales", **wrong)
+
+
+def test_a_tasks_own_interval_wins_under_either_name():
+    with DAG("intervals", default_args={"poll_interval": 30}):
+        assert DataflowJobSensor(task_id="a", job_id="1", poke_interval=300).poll_interval == 300
+    with DAG("intervals", default_args={"poke_interval": 30}):
+        assert DataflowJobSensor(task_id="a", job_id="1", poll_interval=5).poll_interval == 5
+    with pytest.raises(ValueError, match="Keep one"):
+        DataflowJobSensor(task_id="a", job_id="1", poll_interval=5, poke_interval=6)
+    with pytest.raises(ValueError, match="never_fail is not supported"):
+        DataflowJobSensor.partial(task_id="a", never_fail=True)

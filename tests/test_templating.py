@@ -95,3 +95,20 @@ def test_mapped_names_are_made_to_fit_and_mapped_data_is_not_a_template(dataflow
 
     assert [run["get", index].value["jobName"] for index in (0, 1)] == ["sao-paulo", "new-delhi"]
     assert dataflow.job(run["data", 0].value["jobId"]).parameters == {"greeting": "Hi {{ name }}"}
+
+
+def test_a_missing_xcom_is_noticed_behind_a_filter_but_a_fallback_is_used(dataflow, run_dag):
+    dataflow.add_template(TEMPLATE, Script.holds("RUNNING"))
+    pull = "ti.xcom_pull(task_ids='nobody')"
+    with DAG("disguised", params={"cities": ["a"]}) as dag:
+        launch("trimmed", parameters={"a": f"{{{{ {pull} | trim }}}}"})
+        launch("joined", parameters={"a": f"{{{{ 'gs://b/' ~ {pull} }}}}"})
+        launch("lowered", job_name=f"s-{{{{ {pull} | lower }}}}")
+        launch("list", parameters={"a": "{{ params.cities }}"})
+        launch("fallback", parameters={"compression": f"{{{{ {pull} or 'NONE' }}}}"})
+
+    run = run_dag(dag)
+
+    assert all("rendered as None" in str(run[name].error) for name in ("trimmed", "joined", "lowered"))
+    assert "tojson" in str(run["list"].error)
+    assert [job.parameters for job in dataflow.jobs] == [{"compression": "NONE"}]

@@ -66,7 +66,7 @@ def _classify(call: Call, code: int, error: Json, said: str) -> tuple[type[error
     if code == 403:
         return errors.PermissionDeniedError, _how_to_allow(call, said)
     if code == 404:
-        what = "template's path" if call.path.endswith(":launch") else "job id"
+        what = "template's path" if call.path.endswith(":launch") else "job id (a name goes in job_name)"
         return errors.NotFoundError, f"Check the project, the region and the {what}."
     if code == 409 and error.get("status") != "ABORTED":
         return (

@@ -103,6 +103,8 @@ def check_together(arguments: Mapping[str, Any]) -> None:
         raise InvalidInputError("Give either job_id or job_name, and not both.")
     if {"job_id", "ended_after"} <= given:
         raise InvalidInputError("ended_after chooses among jobs of one name. Remove it, or give job_name.")
+    if known.get("missing_ok") and (job := known.get("job_id")) and names.could_be_a_name(job.id):
+        raise InvalidInputError(f"job_id is {job.id!r}, a name, so missing_ok would always pass. Use job_name.")
     launch_request.merged_environment(arguments, is_flex=_is_flex(arguments))
     if known.get("requested_state") == states.CANCELLED and "cancel_after" in given:
         raise InvalidInputError("cancel_after limits a drain. Remove it, or request DRAINED.")

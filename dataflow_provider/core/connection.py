@@ -46,6 +46,8 @@ def _safe_url(value: object) -> str:
     url = values.text(value).rstrip("/")
     if not re.fullmatch(r"https?://([\w.-]+|\[[0-9a-fA-F:]+\])(:\d{1,5})?(/[\w./-]*)?", url):
         raise InvalidInputError("must be a URL like https://dataflow.example.com, with no user, query or blanks.")
+    if int((re.findall(r":(\d+)(?:/|$)", url) or [0])[0]) > 65535:
+        raise InvalidInputError("has a port past 65535.")
     if url.startswith("http:") and not is_loopback(url):
         raise InvalidInputError("must use https, as tokens travel there. Plain http is for loopback only.")
     return url

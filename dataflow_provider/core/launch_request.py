@@ -110,25 +110,33 @@ class LaunchRequest:
 
     def without_values(self, answer: str) -> str:
         """Dataflow quotes parameters that it refuses, and they may be secrets."""
-        # Shorter values would match ordinary words and numbers, unless they stand in quotes.
-        keys = {value: key for key, value in self.parameters.items() if value.strip()}
-        patterns = [
-            rf"(?<![^\W_]){re.escape(value)}(?![^\W_])" if len(value) > 3 else rf"(?<=['\"]){re.escape(value)}(?=['\"])"
-            for value in sorted(keys, key=len, reverse=True)
-            if value in answer
-        ]
-        return re.sub("|".join(patterns), lambda found: f"<value of {keys[found[0]]}>", answer) if patterns else answer
+        return _without(self.parameters, answer)
+
+    def without_secrets(self, job_text: str) -> str:
+        """As `without_values`, but an error must still make sense: short words and Storage paths stay."""
+        parameters = self.parameters.items()
+        return _without({k: v for k, v in parameters if len(v) >= 8 and not v.startswith("gs://")}, job_text)
+
+
+def _without(parameters: Mapping[str, str], text: str) -> str:
+    keys = {value: key for key, value in parameters.items() if value.strip() and value in text}
+    # Shorter values would match ordinary words and numbers, unless they stand in quotes.
+    patterns = [
+        rf"(?<![^\W_]){re.escape(value)}(?![^\W_])" if len(value) > 3 else rf"(?<=['\"]){re.escape(value)}(?=['\"])"
+        for value in sorted(keys, key=len, reverse=True)
+    ]
+    return re.sub("|".join(patterns), lambda found: f"<value of {keys[found[0]]}>", text) if patterns else text
 
 
 def template_path(value: object) -> str:
-    path = values.storage_path(value)
+    path = values.text(value)
     if path.lower().endswith((".py", ".jar")):
         raise InvalidInputError(
             f"is {shown(path)}, a pipeline's code. Dataflow launches a staged template: make one with "
             "`gcloud dataflow flex-template build` (Flex) or by running the pipeline with --template_location "
             "(classic), and give the path of the file that this writes."
         )
-    if path.endswith("/") or path.count("/") < 3:
+    if values.storage_path(path).endswith("/") or path.count("/") < 3:
         raise InvalidInputError(f"is {shown(path)}, a bucket or folder. Give the path of the template's file.")
     return path
 

@@ -37,6 +37,10 @@ def job_name(value: object) -> str:
     return name
 
 
+def could_be_a_name(job_id: str) -> bool:
+    return bool(_JOB_NAME.fullmatch(job_id))
+
+
 def check_name_template(template: str, placeholder: re.Pattern[str]) -> None:
     if not _JOB_NAME.fullmatch(placeholder.sub("x", template.strip())):
         raise InvalidInputError(f"is {shown(template)}, but {_NAME_RULE}. Only placeholders are made to fit.")
@@ -88,6 +92,8 @@ def job_id(value: object) -> JobChoice:
 
 
 def _plain_id(value: object) -> str:
+    if hasattr(value, "task_id"):
+        raise InvalidInputError("is a task. Give its result, as in job_id=launch.output.")
     found = text(value)
     if url := re.search(r"/dataflow/jobs/[^/]+/([\w-]+)", found):
         raise InvalidInputError(f"is a console address. Give only the id, {url[1]}.")

@@ -18,6 +18,15 @@ _NUMBERS = {
     "us": {"central": [1], "east": [1, 4, 5], "south": [1], "west": [1, 2, 3, 4]},
 }
 _KNOWN = [f"{area}-{side}{n}" for area, sides in _NUMBERS.items() for side, ns in sides.items() for n in ns]
+_OTHER_CLOUDS_AREAS = {
+    "af": "africa",
+    "ap": "asia",
+    "au": "australia",
+    "ca": "northamerica",
+    "eu": "europe",
+    "na": "northamerica",
+    "sa": "southamerica",
+}
 _COMPASS = re.compile(r"central|(north|south)?(east|west)?")
 _REGION = re.compile(r"([a-z]+)-([a-z]+)([1-9]\d?)")
 
@@ -29,8 +38,11 @@ def region(value: object) -> str:
     parts = _REGION.fullmatch(name)
     if parts and _follows_the_pattern(parts[1], parts[2], int(parts[3])):
         return name
-    near = suggestion(name, _KNOWN, cutoff=0.85 if parts else 0.6)
-    if near or not parts:
+    area, _, rest = name.partition("-")
+    is_misnamed = area in _OTHER_CLOUDS_AREAS
+    spelt_out = f"{_OTHER_CLOUDS_AREAS[area]}-{rest}" if is_misnamed else name
+    near = suggestion(spelt_out, _KNOWN, cutoff=0.85 if parts and not is_misnamed else 0.6)
+    if near or is_misnamed or not parts:
         raise InvalidInputError(f"is {shown(name)}, which is not a region like us-central1.{near}")
     return name
 
@@ -39,7 +51,7 @@ def _follows_the_pattern(area: str, side: str, number: int) -> bool:
     """Whether Google could name its next region so. us-central2 could be one; us-central11 is a slip."""
     if area not in _NUMBERS or not _COMPASS.fullmatch(side):
         return False
-    return number <= max(_NUMBERS[area].get(side, [0])) + 8
+    return number <= max(_NUMBERS[area].get(side, [0])) + 5
 
 
 def project_id(value: object) -> str:

@@ -73,7 +73,7 @@ def text(value: object) -> str:
     if not isinstance(value, str):
         raise InvalidInputError(f"must be text, not {shown(value)}.")
     if value.strip() in ("", "None"):
-        raise InvalidInputError(f"is {value!r}. Give it a value.")
+        raise InvalidInputError(f"came out as {value.strip() or 'nothing'}. Give it a value, or leave it out.")
     return value.strip()
 
 
@@ -166,7 +166,7 @@ def mapping(value: object) -> dict[str, Any]:
         return {}
     if isinstance(value, str):
         try:
-            value = json.loads(value, object_pairs_hook=_without_repeats)
+            value = json.loads(text(value), object_pairs_hook=_without_repeats)
         except json.JSONDecodeError as error:
             raise InvalidInputError(
                 f"is not valid JSON ({error.msg}, line {error.lineno} column {error.colno}). "

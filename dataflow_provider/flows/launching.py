@@ -25,7 +25,7 @@ _MOST_NAME_CLASHES = 15
 
 def launch(session: Session, *, request: LaunchRequest, wait: bool, validate_only: bool) -> Json:
     task = session.host.task
-    session.host.keep_secret(request.parameters)
+    session.host.keep_secret(request)
     name = request.job_name or derived_job_name(task.dag_id, task.task_id, task.run_id, task.map_index)
     session.timeout_from = None
     if validate_only:

@@ -18,6 +18,7 @@ from dataflow_provider.client.waiting import Log, Waiter
 from dataflow_provider.core import errors
 from dataflow_provider.core.conditions import Condition, Pause
 from dataflow_provider.core.jobs import Job, Place
+from dataflow_provider.core.launch_request import LaunchRequest
 from dataflow_provider.core.ownership import Intent, Owner, TaskTry
 from dataflow_provider.core.record import Json, Record
 from dataflow_provider.core.times import earliest, now
@@ -39,7 +40,7 @@ class Host(Protocol):
     def remember(self, intent: Intent | None) -> None: ...
     def announce(self, job: Job) -> None: ...
     def mask(self, text: str) -> str: ...
-    def keep_secret(self, parameters: dict[str, str]) -> None: ...
+    def keep_secret(self, request: LaunchRequest) -> None: ...
 
 
 class Progress(Record):

@@ -30,17 +30,22 @@ class CheckedOperator(BaseOperator):
         cls.template_fields = tuple(dict.fromkeys([*cls.rules, *cls.template_fields]))
 
     def _take(self, **given: Any) -> None:
-        """Store arguments. A mapped task is built on the worker, where an error here would spend retries."""
+        """Store arguments, and check them all once the last class has stored its own."""
         for name, value in given.items():
             setattr(self, name, value)
-        if not _compat.is_mapped_instance(self):
+        # A mapped task is built on the worker, where an error here would spend retries.
+        if self.rules.keys() <= vars(self).keys() and not _compat.is_mapped_instance(self):
             with values.naming(f"Task {self.task_id!r}:"):
-                self._check_literals(given, self.get_dag())
+                self._check_literals(vars(self), self.get_dag())
 
     @classmethod
     def _check_literals(cls, given: dict[str, Any], dag: Any) -> None:
         placeholder = placeholder_pattern(dag)
-        typed = {name: as_typed(value, placeholder) for name, value in given.items() if name in cls.rules}
+        typed = {
+            name: values.read(name, lambda raw: as_typed(raw, placeholder), value)
+            for name, value in given.items()
+            if name in cls.rules
+        }
         if isinstance(template := typed.get("job_name"), values.Unrendered) and template:
             with values.naming("job_name"):
                 names.check_name_template(template, placeholder)

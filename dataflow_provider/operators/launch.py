@@ -77,10 +77,6 @@ class TemplateTask(WaitingTask):
             validate_only=validate_only,
         )
 
-    def _take_with_launch(self, **given: Any) -> None:
-        """Checks the launch arguments again, now that the kind of template is known."""
-        self._take(**given, **{name: getattr(self, name) for name in rules.LAUNCH})
-
     def _announce(self, ti: Any, conn_id: str, job: Job) -> None:
         ti.xcom_push(key="jobId", value=job.id)
         super()._announce(ti, conn_id, job)
@@ -135,7 +131,7 @@ class DataflowLaunchFlexTemplateOperator(LaunchTask):
 
     def __init__(self, *, template_spec_path: str, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self._take_with_launch(template_spec_path=template_spec_path)
+        self._take(template_spec_path=template_spec_path)
 
 
 class DataflowLaunchClassicTemplateOperator(LaunchTask):
@@ -150,4 +146,4 @@ class DataflowLaunchClassicTemplateOperator(LaunchTask):
 
     def __init__(self, *, template_path: str, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self._take_with_launch(template_path=template_path)
+        self._take(template_path=template_path)
