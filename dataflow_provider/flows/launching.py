@@ -114,6 +114,8 @@ def _follow(session: Session, step: LaunchStep) -> Job | None:
 def send(session: Session, place: Place, request: LaunchRequest) -> Job | None:
     """Send one launch. None means that the caller must look at the jobs again before it sends another."""
     progress = session.progress
+    if not session.may_launch:
+        raise errors.JobError("The task was ended from outside, so its launch was not sent.")
     already_open = progress.intent
     intent = _intent(session, place, request.job_name)
     session.host.remember(intent)

@@ -91,6 +91,7 @@ class Session:
     execution_deadline: datetime | None
     # Whether the task's batch job goes down with the task.
     cancels_on_kill: bool = False
+    may_launch: bool = True
 
     def run(self, flow: Callable[..., Json], arguments: Json) -> Json:
         try:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import Any, NoReturn
 
-from airflow.providers.common.compat.sdk import AirflowFailException, AirflowTaskTimeout
+from airflow.providers.common.compat.sdk import AirflowTaskTimeout
 
 from dataflow_provider import _compat
 from dataflow_provider.core import arguments as rules
@@ -43,6 +43,7 @@ class TemplateTask(WaitingTask):
     operator_extra_links = (DataflowJobLink(),)
     template_fields_renderers = {"parameters": "json", "environment": "json", "labels": "json"}  # noqa: RUF012
     _context: Any = None
+    _has_given_up = False
 
     def __init__(
         self,
@@ -87,22 +88,25 @@ class TemplateTask(WaitingTask):
             return super()._perform(context, progress, flow)
         except AirflowTaskTimeout as timeout:
             # Airflow's own alarm, as opposed to a deadline that the flow has already acted on.
-            if timeout.__cause__ is None:
-                self._abandon()
+            self._has_given_up |= timeout.__cause__ is None
             raise
+        finally:
+            # Also for a job whose launch was still in flight when `on_kill` ran.
+            if self._has_given_up:
+                self._abandon()
 
     def on_kill(self) -> None:
         """Airflow gives no reason. The state tells a user's act from an eviction, which leaves the job alone."""
-        if self._context is None:
+        if self._session is None:
             return
         state = _compat.task_state(self._context["ti"])
+        # The task carries on until Airflow kills it, some seconds from now.
+        self._session.may_launch = state == "running"
         if state == "restarting":
             AirflowHost(self._context).note_clear()
         if state == "restarting" or state in GIVEN_UP:
+            self._has_given_up = True
             self._abandon()
-        if state != "running":
-            # Otherwise the task would carry on until it is killed, and could still send a launch.
-            raise AirflowFailException(f"The task was ended from outside; its state is {state}.")
 
     def _abandon(self) -> None:
         if self._session and (fate := launching.abandon_now(self._session)):
