@@ -62,3 +62,17 @@ def test_classic_template_applies_the_function(dag, dataflow, run_dag):
 
     assert run["shout"].value["currentState"] == "JOB_STATE_DONE"
     assert dataflow.path("gs://shop/text/shouted.txt").read_text() == "HELLO WORLD\n"
+
+
+@pytest.mark.slow
+def test_nightly_backfill_launches_each_day_until_it_succeeds(dag, dataflow, run_dag):
+    dataflow.add_template("gs://shop/templates/sales.json", Script.fails("Out of memory"), Script.holds("DONE"))
+
+    runs = [run_dag(dag, logical_date=datetime(2026, 1, day, tzinfo=timezone.utc)) for day in (1, 2)]
+
+    assert [(run.state, run["report"].try_number) for run in runs] == [("success", 2), ("success", 1)]
+    assert [(job.name, job.state) for job in dataflow.jobs] == [
+        ("daily-report-2026-01-01", "JOB_STATE_FAILED"),
+        ("daily-report-2026-01-01", "JOB_STATE_DONE"),
+        ("daily-report-2026-01-02", "JOB_STATE_DONE"),
+    ]
