@@ -3,6 +3,7 @@
 #   make demo                       run the examples on a real Airflow and the emulator (ARGS=--ui for the web UI)
 #   make test                       lint, then every test (ARGS goes to pytest)
 #   make test-quick                 the tests that need no scheduler and are not slow
+#   make chaos                      a backfill on PostgreSQL under faults and kills (SEED=1 DAYS=60)
 #   make lint                       ruff and mypy
 #   make constraints                pin what pyproject.toml asks for (ARGS=--upgrade moves the pins)
 #
@@ -10,6 +11,8 @@
 
 AIRFLOW ?= 3.3
 PYTHON ?= python3
+SEED ?= 1
+DAYS ?= 60
 
 CONSTRAINTS := constraints/airflow-$(AIRFLOW).txt
 VENV := .venv-$(AIRFLOW)
@@ -20,7 +23,7 @@ PYTEST := $(BIN)/pytest --numprocesses=2
 # Few of the installed modules are ever imported, so they are compiled on first use, and that is kept.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-quick lint constraints
+.PHONY: demo test test-quick chaos lint constraints
 
 demo: $(VENV)/installed
 	$(BIN)/dataflow-provider demo $(ARGS)
@@ -31,13 +34,17 @@ test: lint
 test-quick: $(VENV)/installed
 	$(PYTEST) -m "not stack and not slow" $(ARGS)
 
+chaos: $(VENV)/installed
+	$(UV) pip install --quiet --python $(VENV) --constraints $(CONSTRAINTS) --group chaos
+	$(BIN)/python -m tests.chaos --seed $(SEED) --days $(DAYS) $(ARGS)
+
 lint: $(VENV)/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
 constraints: | $(UV)
-	$(UV) pip compile --quiet pyproject.toml constraints/airflow-$(AIRFLOW).in --all-extras --group dev \
+	$(UV) pip compile --quiet pyproject.toml constraints/airflow-$(AIRFLOW).in --all-extras --group dev --group chaos \
 		--universal --python-version 3.10 --no-header --no-annotate --output-file $(CONSTRAINTS) $(ARGS)
 
 $(UV):
