@@ -91,7 +91,7 @@ class Transport:
             url = (settings.endpoint or "https://dataflow.googleapis.com") + call.path
             request = pool.request(call.method, url, params=call.query, json=call.body, headers=headers)
             try:
-                response = await asyncio.wait_for(request, settings.request_timeout)
+                response = await _within(settings.request_timeout, request)
             except asyncio.TimeoutError:
                 raise TransientError(call.problem(f"no answer came in {settings.request_timeout:g} s.")) from None
             except (httpx.HTTPError, OSError) as error:
@@ -114,6 +114,18 @@ class Transport:
             if self._pool is None:
                 self._pool = await asyncio.to_thread(_open_pool, self._current[0])
             return (*self._current, self._pool)
+
+
+async def _within(seconds: float, request: Awaitable[httpx.Response]) -> httpx.Response:
+    """Before Python 3.12, `wait_for` drops a cancel that comes with the answer, and a killed trigger polls on."""
+    task = asyncio.ensure_future(request)
+    try:
+        done, _ = await asyncio.wait([task], timeout=seconds)
+    finally:
+        task.cancel()
+    if not done:
+        raise asyncio.TimeoutError
+    return task.result()
 
 
 def _open_pool(settings: Settings) -> httpx.AsyncClient:

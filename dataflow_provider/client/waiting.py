@@ -38,6 +38,8 @@ class Waiter:
         self._refusals = 0
         self._trouble = ""
         self._last_note = ""
+        # A wait with `not_before` carries on from an earlier look, which has logged the job's state.
+        self._logged = (wait.job.id, wait.job.current_state) if wait.job and wait.not_before else None
         self._unexplained: tuple[Outcome, datetime] | None = None
 
     async def run(self) -> Outcome:
@@ -153,12 +155,11 @@ class Waiter:
         return False
 
     def _saw(self, job: Job) -> None:
-        before = self.wait.job
-        if job == before:
+        if job != self.wait.job:
+            self.wait = self.wait.model_copy(update={"job": job})
+        if self._logged == (job.id, job.current_state):
             return
-        self.wait = self.wait.model_copy(update={"job": job})
-        if before and before.current_state == job.current_state:
-            return
+        self._logged = (job.id, job.current_state)
         if job.current_state == states.PAUSED:
             self._log.warning("Job %s is PAUSED and needs a person to resume or cancel it: %s", job, job.url)
         elif job.current_state and job.current_state not in states.PHASES:

@@ -105,6 +105,10 @@ class Intent(Record):
     def place(self) -> Place:
         return Place(self.project_id, self.region)
 
+    def accounts_for_all(self, task: TaskTry) -> bool:
+        """Whether no later launch can have gone unnoted: a try that has its job sends no more."""
+        return bool(self.job_id) and self.try_number >= task.try_number - 1
+
     def is_open(self, task: TaskTry, seen: list[Job], now: datetime) -> bool:
         """Whether its job may exist unseen. Only a launch under the same name is then safe: that gets a 409."""
         label = f"{self.series}-{self.try_number}"
@@ -137,7 +141,7 @@ def next_launch_step(owner: Owner, job_name: str, seen: list[Job]) -> LaunchStep
     lost = (states.FAILED, states.CANCELLED, states.DRAINED)
     if own := newest(job for job in kin[Kinship.EARLIER_TRY] if job.current_state not in lost):
         # A cancel can still end in DONE, so the job's end decides.
-        return LaunchStep(Move.AWAIT_END if own.is_cancelling else Move.TAKE_UP, own)
+        return LaunchStep(Move.AWAIT_END if own.is_cancelling or own.is_draining else Move.TAKE_UP, own)
     if earlier := newest(job for job in kin[Kinship.BEFORE_CLEAR] if not job.has_ended):
         if earlier.is_cancelling or earlier.is_draining:
             return LaunchStep(Move.AWAIT_END, earlier)

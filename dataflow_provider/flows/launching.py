@@ -60,31 +60,19 @@ def _see_through(session: Session, job: Job) -> Job:
 
 
 def _ensure_job(session: Session, request: LaunchRequest, wanted_name: str) -> Job:
-    progress, task = session.progress, session.host.task
     owner = session.host.owner()
-    has_just_clashed = False
-    while True:
-        intent = progress.intent or session.host.recall()
-        is_first_contact = task.try_number <= 1 and not intent and not progress.name_clashes
-        seen = [] if is_first_contact else _look_for_earlier_jobs(session, wanted_name, intent)
-        progress.intent = intent if intent and intent.is_open(task, seen, now()) else None
-        place, name = (intent.place, intent.job_name) if intent and progress.intent else (session.place, wanted_name)
-
+    job = None
+    while job is None:
+        seen = _look_for_earlier_jobs(session, wanted_name)
+        # While a launch is unaccounted for, only its name keeps a second job out.
+        intent = session.progress.intent
+        place, name = (intent.place, intent.job_name) if intent else (session.place, wanted_name)
         if step := next_launch_step(owner, name, seen):
             job = _follow(session, step)
-        elif has_just_clashed:
-            session.pause(f"An active job holds the name {name}, but Dataflow does not list it yet.")
-            job = None
         else:
-            progress.has_searched = True
-            clashes = progress.name_clashes
-            if (job := send(session, place, request.named(name, owner.labels()))) is None:
-                has_just_clashed = progress.name_clashes > clashes
-                continue
-        if job:
-            session.track(job)
-            return job
-        has_just_clashed = False
+            session.progress.has_searched = True
+            job = send(session, place, request.named(name, owner.labels()))
+    return job
 
 
 def _follow(session: Session, step: LaunchStep) -> Job | None:
@@ -92,6 +80,7 @@ def _follow(session: Session, step: LaunchStep) -> Job | None:
     move, job = step
     if move is Move.TAKE_UP:
         session.log.info("This task has already launched job %s, so it takes that up: %s", job, job.url)
+        session.track(job)
         session.host.remember(_intent(session, job.place, job.name, job.id))
         return job
     if move is Move.NAME_IS_HELD:
@@ -128,7 +117,7 @@ def send(session: Session, place: Place, request: LaunchRequest) -> Job | None:
         progress.intent = intent if may_exist else already_open
         if not may_exist:
             session.host.remember(already_open)
-        _sit_out(session, error)
+        _sit_out(session, error, request.job_name)
         return None
     session.track(job)
     session.host.remember(intent.model_copy(update={"job_id": job.id}))
@@ -136,12 +125,15 @@ def send(session: Session, place: Place, request: LaunchRequest) -> Job | None:
     return job
 
 
-def _sit_out(session: Session, error: errors.DataflowError) -> None:
+def _sit_out(session: Session, error: errors.DataflowError, name: str) -> None:
     progress = session.progress
     if isinstance(error, errors.QuotaError):
         session.pause(f"{error} The launch waits for room.")
     elif isinstance(error, errors.NameTakenError) and progress.name_clashes < _MOST_NAME_CLASHES:
         progress.name_clashes += 1
+        # The first clash is looked into at once. Another means that the look found no holder.
+        if progress.name_clashes > 1:
+            session.pause(f"An active job holds the name {name}, but Dataflow does not list it yet.")
     elif isinstance(error, errors.TransientError) and progress.unanswered_launches < _MOST_UNANSWERED_LAUNCHES:
         progress.unanswered_launches += 1
         session.pause(f"{error} The job will be looked for before the launch is sent again.")
@@ -162,12 +154,17 @@ def _intent(session: Session, place: Place, job_name: str, job_id: str = "") -> 
     )
 
 
-def _look_for_earlier_jobs(session: Session, name: str, intent: Intent | None) -> list[Job]:
-    task = session.host.task
-    # With no word from the last try, its job could have any name.
-    is_accounted_for = task.try_number <= 1 or (intent is not None and intent.try_number >= task.try_number - 1)
-    names = {(session.place, name if is_accounted_for or session.progress.has_searched else None)}
-    return look_up(session, names, intent)
+def _look_for_earlier_jobs(session: Session, name: str) -> list[Job]:
+    """Also leaves in `progress.intent` the launch, if any, whose job may exist unseen."""
+    progress, task = session.progress, session.host.task
+    intent = progress.intent or session.host.recall()
+    if task.try_number <= 1 and not intent and not progress.name_clashes:
+        return []
+    # Unless the last try said which job it had, that job could have any name.
+    is_accounted_for = task.try_number <= 1 or progress.has_searched or (intent and intent.accounts_for_all(task))
+    seen = look_up(session, {(session.place, name if is_accounted_for else None)}, intent)
+    progress.intent = intent if intent and intent.is_open(task, seen, now()) else None
+    return seen
 
 
 def look_up(session: Session, names: set[tuple[Place, str | None]], intent: Intent | None) -> list[Job]:
