@@ -1,24 +1,27 @@
 """Run one task as a worker and a triggerer would, in milliseconds, with no database.
 
-Nothing is rendered, and no callback runs. For those, and for the log, use the `run_dag` fixture.
+Nothing is rendered, and no callback runs. For those, use the `run_dag` fixture.
 """
 
 import asyncio
 import json
-import os
 import pkgutil
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime, timezone
 from types import SimpleNamespace
 from typing import Any
 from unittest import mock
 
+from airflow.sdk import Variable
 from airflow.sdk.exceptions import (
     AirflowFailException,
     AirflowSensorTimeout,
     AirflowTaskTimeout,
     TaskDeferred,
 )
+from airflow.sdk.execution_time.context import set_current_context
+from airflow.sdk.execution_time.task_runner import RuntimeTaskInstance
 
 
 def drive(operator_class, **arguments):
@@ -26,12 +29,24 @@ def drive(operator_class, **arguments):
     return Task(operator_class, **arguments).run()
 
 
+def fire(classpath, kwargs):
+    """The event of a stored trigger."""
+    return _stored(asyncio.run(_first_event(pkgutil.resolve_name(classpath)(**kwargs), None)))
+
+
+class WorkerDied(BaseException):
+    """The error of a try that was killed."""
+
+
 @dataclass
 class Try:
     result: Any = None
     error: BaseException | None = None
+    is_over: bool = False
     xcoms: dict[str, Any] = field(default_factory=dict)
     triggers: list[dict[str, Any]] = field(default_factory=list)  # the stored arguments of each deferral
+    events: list[dict[str, Any]] = field(default_factory=list)
+    log: list[str] = field(default_factory=list)
 
     @property
     def value(self):
@@ -45,73 +60,231 @@ class Try:
         """Whether it failed in a way that Airflow does not retry."""
         return isinstance(self.error, (AirflowFailException, AirflowSensorTimeout))
 
+    @property
+    def died(self):
+        return isinstance(self.error, WorkerDied)
+
+    def lines(self, text):
+        return [line for line in self.log if text in line]
+
 
 class Task:
-    """One task instance. Each `run()` is its next try, and `clear()` is Airflow's Clear."""
+    """One task instance. `run()` is its next try; `start()` and `step()` take a try one leg at a time.
+
+    An argument given as `Rendered(function)` is made anew for each leg, as a template is.
+    """
 
     def __init__(self, operator_class, *, task_id="task", run_id="run", map_index=-1, retries=0, **arguments):
-        self._build = lambda: operator_class(task_id=task_id, retries=retries, **arguments)
-        self._identity = {"dag_id": "dag", "task_id": task_id, "run_id": run_id, "map_index": map_index}
-        self._retries = retries
-        self.try_number, self.max_tries = 0, retries
-        self.run_started = datetime.now(timezone.utc)
-        self.store = StateStore()
+        self.arguments = arguments
         self.variables = {"dataflow_deployment_id": "this-airflow"}
+        self._class, self._retries = operator_class, retries
+        self._identity = {"dag_id": "dag", "task_id": task_id, "run_id": run_id, "map_index": map_index}
+        self._state = "running"
+        # How many more writes to XCom or the state store the worker lives to make. None is no limit.
+        self.writes_left = None
+        self.make_run_again()
+
+    def make_run_again(self):
+        """The run is deleted, and started again under the same id."""
+        self.try_number, self.max_tries = 0, self._retries
+        self.run_started = datetime.now(timezone.utc)
+        self.store = StateStore(self._before_write)
 
     def clear(self):
+        """Airflow's Clear, of a task that is finished or deferred."""
         self.max_tries = self.try_number + self._retries
 
     def run(self):
+        self.start()
+        return self.finish()
+
+    def start(self, method="execute", **arguments):
+        """The first leg of the next try. A try that was under way is dropped."""
         self.try_number += 1
-        this_try = Try()
-        variables = {f"AIRFLOW_VAR_{key.upper()}": value for key, value in self.variables.items()}
-        with mock.patch.dict(os.environ, variables):
-            try:
-                this_try.result = _stored(self._see_through(this_try))
-            except (Exception, AirflowTaskTimeout) as error:
-                this_try.error = error
+        self.this_try, self.is_dead, self._state = Try(), False, "running"
+        return self.work(method, **arguments)
+
+    def finish(self):
+        while not self.this_try.is_over:
+            self.step()
+        return self.this_try
+
+    def step(self, stop_when=None):
+        """Run the trigger, then the next leg. The triggerer is shut down once `stop_when()` holds."""
+        with self._airflow():
+            event = asyncio.run(_first_event(self._trigger(), stop_when))
+        if event is None:
+            return self.this_try
+        self.this_try.events.append(_stored(event))
+        return self.work(self._method, event=_stored(event))
+
+    def work(self, method, **arguments):
+        """One leg. Each may run on another worker, so only what is stored carries over."""
+        this_try = self.this_try
+        given = {name: value.make() if isinstance(value, Rendered) else value for name, value in self.arguments.items()}
+        try:
+            self._operator = self._logging(
+                self._class(task_id=self._identity["task_id"], retries=self._retries, **given)
+            )
+            with self._airflow(), set_current_context(context := self._context()):
+                this_try.result = _stored(getattr(self._operator, method)(context, **arguments))
+        except TaskDeferred as deferral:
+            self._classpath, kwargs = _stored(deferral.trigger.serialize())
+            self._method = deferral.method_name
+            this_try.triggers.append(kwargs)
+            if not self.is_dead:
+                return this_try
+        except (Exception, AirflowTaskTimeout, WorkerDied) as error:
+            this_try.error = error
+        if self.is_dead:
+            this_try.result, this_try.error = None, WorkerDied()
+        this_try.is_over = True
         return this_try
 
-    def _see_through(self, this_try):
-        method, arguments = "execute", {}
-        while True:
-            # Each leg may run on another worker, so only what is stored carries over.
-            operator = self._build()
-            try:
-                return getattr(operator, method)(self._context(operator, this_try), **arguments)
-            except TaskDeferred as deferral:
-                classpath, kwargs = _stored(deferral.trigger.serialize())
-                method = deferral.method_name
-            this_try.triggers.append(kwargs)
-            arguments = {"event": _stored(asyncio.run(_first_event(pkgutil.resolve_name(classpath)(**kwargs))))}
+    def kill_trigger(self, state):
+        """Airflow takes the trigger away, and the task is in `state` by then."""
+        self._state = state
+        with self._airflow():
+            asyncio.run(self._trigger().on_kill())
 
-    def _context(self, operator, this_try):
+    def signal_worker(self, state):
+        """From an emulator hook: the worker gets SIGTERM, and the task is in `state` by then."""
+        self._state = state
+        self._operator.on_kill()
+
+    def _trigger(self):
+        trigger = pkgutil.resolve_name(self._classpath)(**self.this_try.triggers[-1])
+        trigger._task_instance = SimpleNamespace(**self._identity, try_number=self.try_number)
+        return self._logging(trigger)
+
+    def _logging(self, owner):
+        def record(message, *args, **_):
+            lines.append(message % args if args else message)
+
+        lines = self.this_try.log
+        # Where Airflow's triggers and operators keep their loggers.
+        owner._log = owner._cached_logger = SimpleNamespace(
+            **dict.fromkeys(["debug", "info", "warning", "error", "exception"], record)
+        )
+        return owner
+
+    def _before_write(self):
+        if self.writes_left == 0:
+            self.is_dead, self.writes_left = True, None
+        elif self.writes_left:
+            self.writes_left -= 1
+        if self.is_dead:
+            raise WorkerDied
+
+    def _context(self):
+        def xcom_push(key, value):
+            self._before_write()
+            self.this_try.xcoms[key] = _stored(value)
+
         ti = SimpleNamespace(
             **self._identity,
-            task=operator,
+            task=self._operator,
             try_number=self.try_number,
             max_tries=self.max_tries,
             start_date=datetime.now(timezone.utc),
-            xcom_push=lambda key, value: this_try.xcoms.update({key: _stored(value)}),
+            xcom_push=xcom_push,
         )
-        return {
-            "ti": ti,
-            "dag_run": SimpleNamespace(start_date=self.run_started),
-            "task_state_store": self.store,
-        }
+        return {"ti": ti, "dag_run": SimpleNamespace(start_date=self.run_started), "task_state_store": self.store}
+
+    @contextmanager
+    def _airflow(self):
+        """Stands in for what Airflow's SDK would ask its API server."""
+
+        def task_states(**_):
+            task_id, index = self._identity["task_id"], self._identity["map_index"]
+            return {self._identity["run_id"]: {task_id if index < 0 else f"{task_id}_{index}": self._state}}
+
+        with (
+            mock.patch.multiple(
+                Variable,
+                get=lambda key, default=None, **_: self.variables.get(key, default),
+                set=lambda key, value, **_: self.variables.update({key: value}),
+                delete=lambda key: self.variables.pop(key, None),
+            ),
+            mock.patch.object(RuntimeTaskInstance, "get_task_states", task_states),
+        ):
+            yield
+
+
+@dataclass
+class Rendered:
+    make: Any
 
 
 class StateStore(dict):
+    is_down = False
+
+    def __init__(self, before_write):
+        self._before_write = before_write
+
+    def get(self, key, default=None):
+        self._reach()
+        return super().get(key, default)
+
     def set(self, key, value):
+        self._before_write()
+        self._reach()
         self[key] = _stored(value)
 
     def delete(self, key):
+        self._before_write()
+        self._reach()
         self.pop(key, None)
 
+    def _reach(self):
+        if self.is_down:
+            raise ConnectionError("The state store is down.")
 
-async def _first_event(trigger):
-    events = [event async for event in trigger.run()]
-    return events[0].payload
+
+class Killer:
+    """Ends a try at a chosen request.
+
+    From then on nothing that the try does takes effect: its writes raise, and Dataflow refuses its calls
+    in a way that ends any wait. To everyone else, that is a dead worker.
+    """
+
+    def __init__(self, dataflow, task):
+        self._dataflow, self._task = dataflow, task
+        self._calls, self._left = "*", None
+        dataflow.before("*", self._count, times=None)
+
+    @contextmanager
+    def at(self, calls="*", *, skip=0, carry_out):
+        """With `carry_out`, the last request takes effect, and only its answer is lost."""
+        self._calls, self._left, self._carry_out = calls, skip, carry_out
+        try:
+            yield
+        finally:
+            self._left = None
+            if self._task.is_dead:
+                self._dataflow.clear_faults()
+
+    def _count(self, request):
+        left = self._left
+        if left is None or self._calls not in ("*", request.call):
+            return
+        self._left = left - 1 if left else None
+        if left == 0:
+            self._task.is_dead = True
+            self._dataflow.clear_faults()
+            self._dataflow.fail(request.call, 400, carry_out=self._carry_out)
+            self._dataflow.fail("*", 400, times=None)
+
+
+async def _first_event(trigger, stop_when):
+    async def run():
+        return [event async for event in trigger.run()]
+
+    running = asyncio.create_task(run())
+    while stop_when and not (await asyncio.wait([running], timeout=0.002))[0]:
+        if stop_when():
+            return None  # `asyncio.run` cancels it, as a triggerer's shutdown does.
+    return (await running)[0].payload
 
 
 def _stored(value):

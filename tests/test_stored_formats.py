@@ -1,0 +1,216 @@
+"""What an installed version has stored, a later one must still read. Add to these literals; never edit one."""
+
+from datetime import datetime, timezone
+
+import pytest
+from airflow.providers.standard.operators.python import PythonOperator
+from pydantic import TypeAdapter
+
+from dataflow_provider.core.conditions import Condition
+from dataflow_provider.core.failures import Failure
+from dataflow_provider.core.jobs import Job
+from dataflow_provider.emulator import Script, Step
+from dataflow_provider.hooks import DataflowHook
+from dataflow_provider.operators import DataflowLaunchFlexTemplateOperator
+from tests.support.drive import Task, fire
+
+TEMPLATE = "gs://shop/sales.json"
+INSTANCE = {"task_id": "Load.Sales", "run_id": "scheduled__2026-01-31T00:00:00+00:00", "map_index": 3, "retries": 2}
+RUN_STARTED = datetime(2026, 1, 31, 0, 0, 1, 234567, timezone.utc)
+
+JOB_NAME = "dag-load-sales-2026-01-31-3-0d75b80d"
+LABELS = {
+    "airflow-dag-id": "dag",
+    "airflow-task-id": "load-sales",
+    "airflow-run-id": "scheduled__2026-01-31t00-00-00-00-00",
+    "airflow-owner": "5bfc062c3a21d38ea2c9",
+    "airflow-launch": "f0d7c93ed12e9624bfcf-2-1",
+}
+HOOK_LABELS = LABELS | {"airflow-owner": "453df0af344a9b3ffe1d", "airflow-launch": "b16cbe6cbfd5bc01be36-2-1"}
+JOB = {
+    "id": "2026-01-30_16_00_02-123",
+    "projectId": "example-project",
+    "location": "us-central1",
+    "name": "sales",
+    "type": "JOB_TYPE_BATCH",
+    "createTime": "2026-01-31T00:00:02.5Z",
+    "startTime": "2026-01-31T00:00:02.5Z",
+    "currentState": "JOB_STATE_RUNNING",
+    "currentStateTime": "2026-01-31T00:03:00Z",
+    "requestedState": "",
+    "replacedByJobId": "",
+    "sdkVersion": "2.70.0",
+    "labels": LABELS,
+}
+NOTE_KEY = "dataflow_launch_2b605b97f24796186071"
+NOTE = {
+    "series": "f0d7c93ed12e9624bfcf-2",
+    "tryNumber": 1,
+    "projectId": "example-project",
+    "region": "us-central1",
+    "jobName": "sales",
+    "sentAt": "2026-01-31T00:00:02Z",
+    "jobId": "",
+}
+CLEAR_NOTE = {"dataflow_cleared_2b605b97f24796186071": '{"series": "f0d7c93ed12e9624bfcf-2", "tryNumber": 1}'}
+PROGRESS = {
+    "started": "2026-01-31T00:00:02Z",
+    "job": JOB,
+    "outcomes": {},
+    "pending": '2026-01-30_16_00_02-123 {"kind":"reaches","until":[]}',
+    "pauses": 1,
+    "intent": NOTE,
+    "hasSearched": True,
+    "unansweredLaunches": 1,
+    "nameClashes": 0,
+}
+WAIT = {
+    "condition": {"kind": "reaches", "until": []},
+    "projectId": "example-project",
+    "region": "us-central1",
+    "job": JOB,
+    "pollInterval": "PT0.01S",
+    "notBefore": "2026-01-31T00:03:10Z",
+    "deadline": "2126-01-31T00:00:00Z",
+}
+TRIGGER_CLASS = "dataflow_provider.triggers.DataflowTrigger"
+TRIGGER = {
+    "conn_id": "dataflow_default",
+    "request_timeout": 30.0,
+    "wait": WAIT,
+    "progress": PROGRESS,
+    "cancel_on_kill": True,
+}
+EVENT = {
+    "outcome": {"status": "met", "job": JOB | {"currentState": "JOB_STATE_DONE"}, "reason": "", "error": ""},
+    "progress": PROGRESS,
+}
+FAILURE = {
+    "reason": "The job ended FAILED.",
+    "cause": "Out of memory",
+    "hint": "Use a larger machine.",
+    "errors": ["Out of memory on a worker"],
+    "unread": "",
+    "job": JOB,
+}
+# Each with the state in which it leaves a job that runs for two polls and is then DONE.
+CONDITIONS = [
+    ({"kind": "reaches", "until": ["JOB_STATE_DONE"]}, "DONE"),
+    ({"kind": "ends"}, "DONE"),
+    ({"kind": "cancels", "untilEnded": True}, "CANCELLED"),
+    ({"kind": "cancels-if-batch", "untilEnded": True}, "CANCELLED"),
+    ({"kind": "drains", "untilEnded": True, "patience": "PT1H"}, "DRAINED"),
+    (
+        {"kind": "appears", "name": "sales", "endedAfter": "2026-01-31T00:00:01Z", "askedAt": "2026-01-31T00:00:02Z"},
+        "RUNNING",
+    ),
+    ({"kind": "pause"}, "RUNNING"),
+]
+
+
+def the_task(operator_class=DataflowLaunchFlexTemplateOperator, *, tries_so_far=0, **arguments):
+    if operator_class is DataflowLaunchFlexTemplateOperator:
+        arguments |= {"template_spec_path": TEMPLATE, "poll_interval": 0.01}
+    task = Task(operator_class, **INSTANCE, **arguments)
+    task.run_started, task.try_number = RUN_STARTED, tries_so_far
+    return task
+
+
+def test_every_kind_of_condition_is_listed_here():
+    kinds = TypeAdapter(Condition).json_schema()["discriminator"]["mapping"]
+
+    assert {condition["kind"] for condition, _ in CONDITIONS} == set(kinds)
+
+
+@pytest.mark.parametrize(("condition", "end"), CONDITIONS, ids=[condition["kind"] for condition, _ in CONDITIONS])
+def test_a_stored_trigger_runs(dataflow, condition, end):
+    job = dataflow.add_job("sales", script=Script([Step("RUNNING", polls=2), "DONE"], streaming=end == "DRAINED"))
+    stored_job = None if condition["kind"] in ("appears", "pause") else JOB | {"id": job.id}
+
+    event = fire(TRIGGER_CLASS, TRIGGER | {"wait": WAIT | {"condition": condition, "job": stored_job}})
+
+    assert event["outcome"]["status"] == "met" and event["progress"] == PROGRESS
+    assert job.state == f"JOB_STATE_{end}"
+
+
+def test_a_stored_event_finishes_the_task_with_no_further_call(dataflow):
+    result = the_task(wait=True).start("resume", event=EVENT)
+
+    assert result.value == {
+        "jobId": "2026-01-30_16_00_02-123",
+        "jobName": "sales",
+        "jobType": "JOB_TYPE_BATCH",
+        "region": "us-central1",
+        "projectId": "example-project",
+        "createTime": "2026-01-31T00:00:02.5Z",
+        "jobUrl": "https://console.cloud.google.com/dataflow/jobs/us-central1/2026-01-30_16_00_02-123"
+        "?project=example-project",
+        "currentState": "JOB_STATE_DONE",
+        "currentStateTime": "2026-01-31T00:03:00Z",
+        "requestedState": "",
+        "startTime": "2026-01-31T00:00:02.5Z",
+        "sdkVersion": "2.70.0",
+        "labels": LABELS,
+    }
+    assert not dataflow.requests
+
+
+def test_a_stored_note_leads_to_a_job_that_lists_leave_out(dataflow):
+    dataflow.settings.list_queued_jobs = False
+    job = dataflow.add_job("sales", "QUEUED", labels=LABELS)
+    task = the_task(tries_so_far=1, job_name="another-name")
+    task.store[NOTE_KEY] = NOTE | {"jobId": job.id}
+
+    assert task.run().value["jobId"] == job.id
+
+
+def test_stored_labels_lead_a_retry_to_its_job(dataflow):
+    job = dataflow.add_job("sales", "DONE", labels=LABELS)
+
+    assert the_task(tries_so_far=1).run().value["jobId"] == job.id
+
+
+def test_a_stored_note_of_a_clear_gives_a_new_job(dataflow):
+    dataflow.add_template(TEMPLATE, Script.succeeds())
+    dataflow.add_job("sales", "DONE", labels=LABELS)
+    task = the_task(tries_so_far=1)
+    task.variables |= CLEAR_NOTE
+
+    assert task.run().value["jobId"] == dataflow.jobs[1].id
+
+
+def test_a_hook_labels_its_job_as_before(dataflow):
+    dataflow.add_template(TEMPLATE, Script.succeeds())
+
+    the_task(
+        PythonOperator, python_callable=lambda: DataflowHook().launch_flex_template(TEMPLATE, job_name="sales")
+    ).run()
+
+    assert [job.labels for job in dataflow.jobs] == [HOOK_LABELS]
+
+
+@pytest.mark.parametrize(("model", "stored"), [(Job, JOB), (Failure, FAILURE)])
+def test_stored_xcoms_open_with_nothing_lost(model, stored):
+    assert model.model_validate(stored).to_json().items() >= stored.items()
+
+
+def test_a_launch_still_writes_every_field_under_the_same_name(dataflow):
+    dataflow.add_template(TEMPLATE, Script([Step("RUNNING", polls=2), "FAILED"], errors=["Out of memory"]))
+    task = the_task(wait=True)
+
+    result = task.run()
+
+    [job], [trigger], [event] = dataflow.jobs, result.triggers, result.events
+    assert (job.name, job.labels, result.xcoms["jobId"]) == (JOB_NAME, LABELS, job.id)
+    assert result.xcoms["dataflow_job"]["connId"] == "dataflow_default"
+    for written, stored in [
+        (trigger, TRIGGER),
+        (trigger["wait"], WAIT),
+        (trigger["progress"], PROGRESS),
+        (event, EVENT),
+        (event["outcome"], EVENT["outcome"]),
+        (task.store[NOTE_KEY], NOTE),
+        (result.xcoms["dataflow_job"]["job"], JOB),
+        (result.xcoms["dataflow_failure"], FAILURE),
+    ]:
+        assert written.keys() >= stored.keys()
