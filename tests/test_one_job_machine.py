@@ -45,7 +45,7 @@ class OneJob(RuleBasedStateMachine):
         name_changes=st.booleans(),
         hides_queued=st.booleans(),
         wait=st.booleans(),
-        streaming=st.sampled_from([False, False, False, True]),
+        streaming=st.booleans(),
     )
     def begin(self, name_changes, hides_queued, wait, streaming):
         self.name_changes, self.streaming = name_changes, streaming
@@ -107,8 +107,8 @@ class OneJob(RuleBasedStateMachine):
         self.carry_on()
         self.dataflow.settings.max_active_jobs = None
 
-    @rule(whole_run=st.booleans())
-    def start_over(self, whole_run):
+    @rule(whole_run=st.booleans(), at_once=st.booleans())
+    def start_over(self, whole_run, at_once):
         # Where the guarantee ends: a run's first launch finds a deleted run's job only by its name.
         if whole_run and not (self.name_changes and self.has_active_job):
             self.task.make_run_again()
@@ -116,6 +116,8 @@ class OneJob(RuleBasedStateMachine):
             self.task.clear()
         self.series += 1
         self.current = None
+        if at_once:
+            self.carry_on()
 
     @rule()
     def lose_the_note(self):
@@ -143,6 +145,7 @@ class OneJob(RuleBasedStateMachine):
     def let_a_stranger_take_the_name(self):
         if not any(job.active and job.name == "sales" for job in self.dataflow.jobs):
             self.dataflow.add_job("sales")
+            self.carry_on()
 
     # The rule
 
@@ -182,8 +185,8 @@ def test_one_job_whatever_happens():
         OneJob,
         settings=settings(
             derandomize=True,
-            max_examples=50,
-            stateful_step_count=25,
+            max_examples=70,
+            stateful_step_count=18,
             deadline=None,
             phases=[Phase.generate],
             suppress_health_check=list(HealthCheck),
