@@ -61,6 +61,7 @@ class DataflowTrigger(BaseTrigger):
             self.log.warning("The task's state could not be read (%r), so its job was left alone.", error)
             return
         if state not in GIVEN_UP:
+            self.log.info("This trigger was stopped while the task is %s, so it left the job alone.", state)
             return
         # A starting job can refuse a cancel for longer than Airflow waits for this method.
         cancel = asyncio.create_task(self._abandon())

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import json
+import threading
 from collections.abc import Mapping
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import quote
@@ -14,12 +17,15 @@ class AirflowApi:
     def __init__(self, url: str) -> None:
         self._url = url
         self._http = httpx.Client(base_url=f"{url}/api/v2", timeout=60, trust_env=False)
+        # On SQLite, two writes at once deadlock the API server.
+        self._writing = threading.Lock()
 
     def close(self) -> None:
         self._http.close()
 
     def call(self, method: str, path: str, body: object = None, **query: str | int) -> Any:
-        response = self._http.request(method, path, json=body, params=query, headers={"Accept": "application/json"})
+        with nullcontext() if method == "GET" else self._writing:
+            response = self._http.request(method, path, json=body, params=query, headers={"Accept": "application/json"})
         if response.is_error:
             raise RuntimeError(f"Airflow answered {method} {path} with {response.status_code}: {response.text}")
         return response.json() if response.content else None
@@ -41,8 +47,13 @@ class AirflowApi:
     def import_errors(self) -> list[str]:
         return [error["stack_trace"] for error in self.call("GET", "/importErrors")["import_errors"]]
 
-    def trigger(self, dag_id: str, conf: Mapping[str, object] | None = None) -> DagRun:
-        run = self.call("POST", _path("dags", dag_id, "dagRuns"), {"logical_date": None, "conf": conf or {}})
+    def add_connection(self, conn_id: str, conn_type: str, extra: Mapping[str, object]) -> None:
+        body = {"connection_id": conn_id, "conn_type": conn_type, "extra": json.dumps(extra)}
+        self.call("POST", "/connections", body)
+
+    def trigger(self, dag_id: str, conf: Mapping[str, object] | None = None, run_id: str | None = None) -> DagRun:
+        body = {"dag_run_id": run_id, "logical_date": None, "conf": conf or {}}
+        run = self.call("POST", _path("dags", dag_id, "dagRuns"), body)
         return DagRun(self, dag_id, run["dag_run_id"])
 
 
@@ -71,6 +82,14 @@ class DagRun:
 
     def mark(self, state: str) -> None:
         self.api.call("PATCH", self.path, {"state": state})
+
+    def delete(self) -> None:
+        self.api.call("DELETE", self.path)
+
+    def audit_log(self) -> list[str]:
+        """What Airflow noted about the run, such as why the scheduler failed a task."""
+        entries = self.api.call("GET", "/eventLogs", dag_id=self.dag_id, run_id=self.run_id, limit=100)["event_logs"]
+        return [f"{entry['event']}: {entry['extra']}" for entry in entries]
 
 
 @dataclass(frozen=True)

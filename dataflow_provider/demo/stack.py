@@ -11,13 +11,13 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TypeVar
 
 import psutil
 
-from dataflow_provider.demo.rest import AirflowApi, DagRun
+from dataflow_provider.demo.rest import AirflowApi, DagRun, TaskInstance
 
 T = TypeVar("T")
 
@@ -25,10 +25,13 @@ LOOPBACK = "127.0.0.1"
 USER = "admin"
 # Log servers cannot be bound to loopback, and are not needed: all logs are in one folder.
 COMPONENTS = {
-    "api-server": [],
-    "scheduler": ["--skip-serve-logs"],
-    "dag-processor": [],
-    "triggerer": ["--skip-serve-logs"],
+    "api-server": "api-server --apps core",
+    # Apart, because a REST call that writes blocks its server's event loop until it has SQLite's lock,
+    # which a task's call on the same server could then never give up.
+    "execution-api": "api-server --apps execution --port {port_for_tasks}",
+    "scheduler": "scheduler --skip-serve-logs",
+    "dag-processor": "dag-processor",
+    "triggerer": "triggerer --skip-serve-logs",
 }
 
 
@@ -37,7 +40,7 @@ class StackError(RuntimeError):
 
 
 class AirflowStack:
-    """API server, scheduler, DAG processor and triggerer, each in its own session. Use it in ``with``.
+    """API servers, scheduler, DAG processor and triggerer, each in its own session. Use it in ``with``.
 
     :param dags_folder: The DAGs to load.
     :param database_url: An empty database. By default, SQLite in the temporary home.
@@ -61,8 +64,8 @@ class AirflowStack:
             # Airflow asks a log server about every unfinished task. This port is ours, and refuses.
             no_log_server = cleanup.enter_context(socket.socket())
             port_for_logs = _bind(no_log_server)
-            with socket.socket() as probe:
-                port = _bind(probe)
+            with socket.socket() as probe, socket.socket() as second_probe:
+                port, self._port_for_tasks = _bind(probe), _bind(second_probe)
             self.url = f"http://{LOOPBACK}:{port}"
             self._env = _inherited() | self._settings(port, port_for_logs) | self._overrides
             (self.home / "passwords.json").write_text(json.dumps({USER: self.password}))
@@ -72,6 +75,7 @@ class AirflowStack:
                 self.start(component)
             self.api = cleanup.enter_context(contextlib.closing(AirflowApi(self.url)))
             self.wait_for(self.api.is_healthy, "Airflow to start")
+            self.wait_for(lambda: _is_listening(self._port_for_tasks), "Airflow's API for tasks to start")
             self.api.log_in(USER, self.password)
             self._cleanup = cleanup.pop_all()
         return self
@@ -79,23 +83,40 @@ class AirflowStack:
     def __exit__(self, *_: object) -> None:
         self._cleanup.close()
 
-    def start(self, component: str) -> None:
-        """Start one of ``COMPONENTS``. It then has its pid in ``processes``, and must stay alive."""
-        self.processes[component] = self._spawn(component, *COMPONENTS[component])
+    def start(self, component: str, *, name: str | None = None) -> None:
+        """Start one of ``COMPONENTS``. It is then in ``processes``, and must stay alive. A second needs a name."""
+        name = name or component
+        self.processes[name] = self._spawn(
+            name, COMPONENTS[component].format(port_for_tasks=self._port_for_tasks).split()
+        )
 
     def kill(self, component: str) -> None:
         """End a component and its children at once, as a crash would."""
         self._kill_sessions(self.processes.pop(component))
 
+    def send_signal(self, component: str, signal: int) -> None:
+        """Signal a component and its children."""
+        for member in _alive_in({self.processes[component].pid}):
+            with contextlib.suppress(psutil.NoSuchProcess):
+                member.send_signal(signal)
+
+    def worker(self, task: TaskInstance) -> psutil.Process:
+        """The process that runs a task now."""
+        pid = task.details()["pid"]
+        for member in _alive_in({self.processes["scheduler"].pid}):
+            if member.pid == pid:
+                return member
+        raise StackError(f"No worker is running {task.task_id}")
+
     def run(self, *arguments: str) -> None:
         """Run an ``airflow`` command to its end."""
-        process = self._spawn(*arguments)
+        process = self._spawn(arguments[0], arguments)
         process.wait()
         self._kill_sessions(process)
         if process.returncode:
             raise StackError(f"`airflow {' '.join(arguments)}` failed:\n{self._last_output(arguments[0])}")
 
-    def trigger(self, dag_id: str, conf: Mapping[str, object] | None = None) -> DagRun:
+    def trigger(self, dag_id: str, conf: Mapping[str, object] | None = None, run_id: str | None = None) -> DagRun:
         """Start a run with no logical date, once the DAG has been parsed."""
 
         def is_parsed() -> bool:
@@ -104,27 +125,27 @@ class AirflowStack:
             return dag_id in self.api.dag_ids()
 
         self.wait_for(is_parsed, f"the DAG {dag_id} to be parsed")
-        return self.api.trigger(dag_id, conf)
+        return self.api.trigger(dag_id, conf, run_id)
 
-    def wait_for(self, condition: Callable[[], T | None], what: str, timeout: float = 180) -> T:
+    def wait_for(self, condition: Callable[[], T | None], what: str, timeout: float = 180, every: float = 0.25) -> T:
         """Return the condition's first true value. Give up early if a component has died."""
         deadline = time.monotonic() + timeout
         while not (value := condition()):
             self.check_alive()
             if time.monotonic() > deadline:
                 raise StackError(f"Waited {timeout:g} s in vain for {what}")
-            time.sleep(0.25)
+            time.sleep(every)
         return value
 
     def check_alive(self) -> None:
-        for component, process in self.processes.items():
+        for component, process in list(self.processes.items()):
             if process.poll() is not None:
                 raise StackError(f"Airflow's {component} has exited:\n{self._last_output(component)}")
 
-    def _spawn(self, command: str, *arguments: str) -> subprocess.Popen[bytes]:
-        with (self.home / f"{command}.log").open("ab") as log:
+    def _spawn(self, name: str, arguments: Sequence[str]) -> subprocess.Popen[bytes]:
+        with (self.home / f"{name}.log").open("ab") as log:
             process = subprocess.Popen(
-                [sys.executable, "-m", "airflow", command, *arguments],
+                [sys.executable, "-m", "airflow", *arguments],
                 env=self._env,
                 cwd=self.home,
                 stdin=subprocess.DEVNULL,
@@ -158,10 +179,12 @@ class AirflowStack:
                 "dags_are_paused_at_creation": False,
                 "test_connection": "Enabled",
                 "hostname_callable": f"{__name__}.{loopback.__name__}",
-                "execution_api_server_url": f"{self.url}/execution/",
+                "execution_api_server_url": f"http://{LOOPBACK}:{self._port_for_tasks}/execution/",
                 "simple_auth_manager_users": f"{USER}:admin",
                 "simple_auth_manager_passwords_file": self.home / "passwords.json",
             },
+            # By default, a process that has waited 5 s for SQLite's lock crashes.
+            "database": {"sql_alchemy_conn": f"sqlite:///{self.home}/airflow.db?timeout=60"},
             "api": {"host": LOOPBACK, "port": port, "base_url": self.url, "workers": 1},
             "api_auth": {"jwt_secret": secrets.token_hex(64)},
             "logging": {"worker_log_server_port": port_for_logs, "trigger_log_server_port": port_for_logs},
@@ -190,6 +213,11 @@ def _inherited() -> dict[str, str]:
 def _bind(sock: socket.socket) -> int:
     sock.bind((LOOPBACK, 0))
     return int(sock.getsockname()[1])
+
+
+def _is_listening(port: int) -> bool:
+    with socket.socket() as sock:
+        return sock.connect_ex((LOOPBACK, port)) == 0
 
 
 def _alive_in(sessions: set[int]) -> list[psutil.Process]:

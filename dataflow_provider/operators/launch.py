@@ -104,9 +104,14 @@ class TemplateTask(WaitingTask):
         self._session.may_launch = state == "running"
         if state == "restarting":
             AirflowHost(self._context).note_clear()
+        if state in GIVEN_UP and self._session.cancels_on_kill and (job := self._session.progress.job):
+            # Said first, as a job that is starting can refuse a cancel for longer than this worker lives.
+            self.log.warning("Airflow is ending this worker. If no line below tells the job's fate, check %s", job.url)
         if state == "restarting" or state in GIVEN_UP:
             self._has_given_up = True
             self._abandon()
+        else:
+            self.log.info("This worker was told to stop while the task is %s, so it left the job alone.", state)
 
     def _abandon(self) -> None:
         if self._session and (fate := launching.abandon_now(self._session)):

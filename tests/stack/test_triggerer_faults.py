@@ -1,0 +1,53 @@
+"""These take the triggerer away, so nothing else runs beside them."""
+
+import signal
+from datetime import timedelta
+
+import pytest
+
+from dataflow_provider.emulator import Script
+from tests.stack.launches import open_launch
+
+pytestmark = pytest.mark.stack
+
+TIMEOUT = timedelta(seconds=15)
+
+
+def test_a_killed_triggerer_leaves_jobs_alone_and_restarts_no_deadline(stack, tmp_path):
+    with open_launch(stack, tmp_path / "patient") as patient, open_launch(stack, tmp_path / "hurried") as hurried:
+        patient.start(Script.holds("RUNNING"))
+        job = patient.watched_job()
+        hurried.start(Script.holds("RUNNING"), timeout=TIMEOUT.total_seconds())
+        late_job = hurried.watched_job()
+
+        stack.kill("triggerer")
+        stack.start("triggerer")
+        patient.until_polled(job)
+        job.set_state("DONE")
+
+        assert patient.end_state() == "success"
+        assert (patient.states(), patient.stops()) == (["DONE"], set())
+        assert hurried.end_state() == "failed"
+        assert hurried.stops() == {late_job.id}
+        # A clock that began again would poll on, once a second, long after the deadline.
+        deadline, cancelled = late_job.created + TIMEOUT, hurried.dataflow.calls("stop")[0].time
+        assert len([poll for poll in hurried.dataflow.calls("get") if deadline < poll.time < cancelled]) <= 4
+
+
+def test_a_stalled_triggerer_that_wakes_leaves_the_job_to_its_successor(stack, tmp_path):
+    with open_launch(stack, tmp_path) as launch:
+        launch.start(Script.holds("RUNNING"))
+        job = launch.watched_job()
+
+        stack.send_signal("triggerer", signal.SIGSTOP)
+        try:
+            stack.start("triggerer", name="successor")
+            launch.until_polled(job)
+        finally:
+            stack.send_signal("triggerer", signal.SIGCONT)
+        launch.until_logged("the task is deferred, so it left the job alone")
+        job.set_state("DONE")
+
+        assert launch.end_state() == "success"
+        assert (launch.states(), launch.stops()) == (["DONE"], set())
+        stack.kill("successor")
