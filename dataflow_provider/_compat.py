@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 
 import jinja2
 from airflow.sdk.definitions.context import render_template_to_string
-from airflow.sdk.exceptions import AirflowRescheduleException, XComNotFound
+from airflow.sdk.exceptions import AirflowRescheduleException, AirflowRuntimeError, XComNotFound
 from airflow.sdk.execution_time.task_runner import RuntimeTaskInstance
 from airflow.sdk.log import mask_secret
 from asgiref.sync import sync_to_async
 
-__all__ = ["AirflowRescheduleException", "XComNotFound", "mask_secret"]
+__all__ = ["AirflowRescheduleException", "AirflowRuntimeError", "XComNotFound", "mask_secret"]
 
 # The method that Airflow resumes with when a trigger crashed or its deferral timed out.
 TRIGGER_FAILED = "__fail__"

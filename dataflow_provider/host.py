@@ -13,6 +13,7 @@ from typing import Any
 from airflow.providers.common.compat.sdk import Variable, redact
 
 from dataflow_provider import _compat
+from dataflow_provider.core.errors import DataflowError
 from dataflow_provider.core.jobs import Job
 from dataflow_provider.core.launch_request import LaunchRequest
 from dataflow_provider.core.ownership import Intent, Owner, TaskTry
@@ -29,11 +30,14 @@ def mask(text: str) -> str:
 
 
 @contextmanager
-def _best_effort(doing: str) -> Iterator[None]:
-    """The job's labels are what counts. Notes narrow the search, so losing one must not fail the task."""
+def _best_effort(doing: str, *, or_fail: bool = False) -> Iterator[None]:
+    """The job's labels are what counts. Notes narrow the search, so losing one need not fail the task."""
     try:
         yield
     except Exception as error:
+        if or_fail and isinstance(error, _compat.AirflowRuntimeError):
+            # That is how it answers a try that it has given up on, whose retry may already be launching.
+            raise DataflowError(f"Airflow refused to {doing}, so nothing was sent: {error}") from error
         log.warning("Could not %s: %s", doing, error)
 
 
@@ -69,14 +73,15 @@ class AirflowHost:
                 return Intent.model_validate(stored) if stored else None
         return None
 
-    def remember(self, intent: Intent | None) -> None:
-        if self._context is not None:
-            with _best_effort("save a note of the launch"):
-                store = self._context["task_state_store"]
-                if intent:
-                    store.set(self._intent_key, intent.to_json())
-                else:
-                    store.delete(self._intent_key)
+    def remember(self, intent: Intent | None, *, or_fail: bool = False) -> None:
+        if self._context is None:
+            return
+        with _best_effort("save a note of the launch", or_fail=or_fail):
+            store = self._context["task_state_store"]
+            if intent:
+                store.set(self._intent_key, intent.to_json())
+            else:
+                store.delete(self._intent_key)
 
     def note_clear(self) -> None:
         """A clear has already given the task a new id, so its own store is out of reach: use a Variable."""

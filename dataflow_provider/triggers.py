@@ -11,13 +11,14 @@ from typing import Any
 from airflow.triggers.base import BaseTrigger, TriggerEvent
 
 from dataflow_provider import _compat
+from dataflow_provider.client.abandoning import abandon, abandon_unanswered
 from dataflow_provider.client.api import DataflowClient
 from dataflow_provider.client.transport import Transport
 from dataflow_provider.client.waiting import Waiter
 from dataflow_provider.connections import load_settings_async
 from dataflow_provider.core.record import Json
-from dataflow_provider.core.times import now
-from dataflow_provider.core.waits import Wait, abandonment, fate
+from dataflow_provider.core.waits import Wait, startup_allowance
+from dataflow_provider.flows.session import Progress
 
 # Marked failed, or skipped by `dagrun_timeout`. After a clear it is the new try that deals with the job.
 GIVEN_UP = ("failed", "skipped")
@@ -71,10 +72,13 @@ class DataflowTrigger(BaseTrigger):
 
     async def _abandon(self) -> None:
         wait = Wait.model_validate(self.wait)
-        if wait.job:
-            async with self._client() as client:
-                outcome = await Waiter(client, abandonment(wait.job, wait.poll_interval, now()), self.log).run()
-            self.log.warning("The task was ended. %s", fate(outcome))
+        progress = Progress.model_validate(self.progress)
+        async with self._client() as client:
+            if job := progress.job:
+                await abandon(client, job, wait.poll_interval, self.log)
+            elif intent := progress.intent:
+                patience = startup_allowance(wait.poll_interval)
+                await abandon_unanswered(client, intent, wait.poll_interval, self.log, patience=patience)
 
     @asynccontextmanager
     async def _client(self) -> AsyncIterator[DataflowClient]:

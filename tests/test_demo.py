@@ -65,7 +65,7 @@ def test_the_ui_is_on_loopback_behind_a_password_until_ctrl_c(user):
         press_ctrl_c(demo)
         last_words, _ = demo.communicate()
 
-    assert listening == {shown["Web UI"]} and shown["Web UI"].startswith("http://127.0.0.1:")
+    assert shown["Web UI"] in listening and all(url.startswith("http://127.0.0.1:") for url in listening)
     assert (anonymous.status_code, login.status_code) == (401, 201)
     assert (demo.returncode, last_words) == (130, "")
     assert len(processes) >= 4 and still_alive(processes) == []

@@ -5,7 +5,8 @@ from datetime import timedelta
 
 import pytest
 from airflow.providers.standard.operators.python import PythonOperator
-from airflow.sdk.exceptions import AirflowTaskTimeout
+from airflow.sdk.exceptions import AirflowRuntimeError, AirflowTaskTimeout
+from airflow.sdk.execution_time.comms import ErrorResponse
 
 from dataflow_provider.core import errors
 from dataflow_provider.core.times import now, parse_time
@@ -587,3 +588,33 @@ def test_a_paused_job_is_reported_once(dataflow, new_task, paused):
 
     assert result.value["currentState"] == "JOB_STATE_DONE"
     assert len(result.lines("needs a person")) == 1
+
+
+# A launch that is cut short
+
+
+@pytest.mark.parametrize("deferrable", [True])
+@pytest.mark.parametrize("is_its_own", [True, False])
+def test_marking_failed_after_a_lost_answer_cancels_only_its_own_job(dataflow, new_task, is_its_own):
+    dataflow.fail("launch", reset=True, carry_out=is_its_own)
+    task = new_task(Script.holds("RUNNING"))
+    task.start()
+    if not is_its_own:
+        dataflow.add_job("sales", "RUNNING")
+
+    task.kill_trigger("failed")
+
+    assert len(dataflow.calls("stop")) == is_its_own
+
+
+def test_a_try_that_airflow_has_given_up_on_sends_nothing(dataflow, new_task):
+    def refuse(*_):
+        raise AirflowRuntimeError(ErrorResponse(detail={"status_code": 404}))
+
+    task = new_task(AT_ONCE)
+    task.store.set = refuse
+
+    result = task.run()
+
+    assert "nothing was sent" in str(result.error) and not result.is_final
+    assert dataflow.requests == []

@@ -109,10 +109,12 @@ class Intent(Record):
         """Whether no later launch can have gone unnoted: a try that has its job sends no more."""
         return bool(self.job_id) and self.try_number >= task.try_number - 1
 
+    def made(self, job: Job) -> bool:
+        return job.id == self.job_id or job.labels.get(LAUNCH_LABEL) == f"{self.series}-{self.try_number}"
+
     def is_open(self, task: TaskTry, seen: list[Job], now: datetime) -> bool:
         """Whether its job may exist unseen. Only a launch under the same name is then safe: that gets a 409."""
-        label = f"{self.series}-{self.try_number}"
-        if any(job.id == self.job_id or job.labels.get(LAUNCH_LABEL) == label for job in seen):
+        if any(map(self.made, seen)):
             return False
         return self.series == task.series or now - self.sent_at < UNLISTED_AT_MOST
 

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import asyncio
+from datetime import timedelta
 
+from dataflow_provider.client.abandoning import abandon, abandon_unanswered
 from dataflow_provider.client.api import DataflowClient
 from dataflow_provider.client.bridge import run_blocking
-from dataflow_provider.client.waiting import Waiter
 from dataflow_provider.core import errors, states
 from dataflow_provider.core.conditions import CancelsIfBatch, Ends, Reaches
 from dataflow_provider.core.jobs import Job, Place
@@ -39,13 +40,16 @@ def launch(session: Session, *, request: LaunchRequest, wait: bool, validate_onl
     return _see_through(session, job).result() if wait else job.launch_result()
 
 
-def abandon_now(session: Session) -> str:
-    """For a task that cannot defer any more: cancel its batch job from this worker, and say what became of it."""
-    job = session.progress.job
-    if job is None or session.poll_interval is None or not session.cancels_on_kill:
-        return ""
-    session.cancels_on_kill = False
-    return fate(run_blocking(Waiter(session.client, abandonment(job, session.poll_interval, now()), session.log).run()))
+def abandon_now(session: Session) -> None:
+    """For a task that cannot defer any more: cancel its batch job from this worker."""
+    job, intent, interval = session.progress.job, session.progress.intent, session.poll_interval
+    if interval is None or not session.cancels_on_kill:
+        return
+    if job:
+        session.cancels_on_kill = False
+        run_blocking(abandon(session.client, job, interval, session.log))
+    elif intent:
+        run_blocking(abandon_unanswered(session.client, intent, interval, session.log, patience=timedelta()))
 
 
 def _see_through(session: Session, job: Job) -> Job:
@@ -107,19 +111,20 @@ def send(session: Session, place: Place, request: LaunchRequest) -> Job | None:
         raise errors.JobError("The task was ended from outside, so its launch was not sent.")
     already_open = progress.intent
     intent = _intent(session, place, request.job_name)
-    session.host.remember(intent)
+    session.host.remember(intent, or_fail=True)
+    progress.intent = intent
     try:
         job = run_blocking(session.client.launch(place, request))
     except errors.WrongRegionError:
         raise
     except errors.DataflowError as error:
-        may_exist = type(error) is errors.TransientError
-        progress.intent = intent if may_exist else already_open
-        if not may_exist:
+        if type(error) is not errors.TransientError:  # Every other error says that no job was made.
+            progress.intent = already_open
             session.host.remember(already_open)
         _sit_out(session, error, request.job_name)
         return None
     session.track(job)
+    progress.intent = None
     session.host.remember(intent.model_copy(update={"job_id": job.id}))
     session.log.info("Launched job %s: %s", job, job.url)
     return job

@@ -87,8 +87,8 @@ class TemplateTask(WaitingTask):
         try:
             return super()._perform(context, progress, flow)
         except AirflowTaskTimeout as timeout:
-            # Airflow's own alarm, as opposed to a deadline that the flow has already acted on.
-            self._has_given_up |= timeout.__cause__ is None
+            # The flow has dealt with its job only if the deadline was its own, and it had the job's id.
+            self._has_given_up |= timeout.__cause__ is None or progress.job is None
             raise
         finally:
             # Also for a job whose launch was still in flight when `on_kill` ran.
@@ -114,8 +114,8 @@ class TemplateTask(WaitingTask):
             self.log.info("This worker was told to stop while the task is %s, so it left the job alone.", state)
 
     def _abandon(self) -> None:
-        if self._session and (fate := launching.abandon_now(self._session)):
-            self.log.warning("The task was ended. %s", fate)
+        if self._session:
+            launching.abandon_now(self._session)
 
 
 class LaunchTask(TemplateTask):
