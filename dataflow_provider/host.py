@@ -64,7 +64,8 @@ class AirflowHost:
         )
 
     def owner(self) -> Owner:
-        return Owner(self.task, self._deployment_id(), self._cleared_try())
+        note = self.recall()
+        return Owner(self.task, self._deployment_id(), self._cleared_try(), note.job_id if note else "")
 
     def recall(self) -> Intent | None:
         if self.task.try_number > 1:

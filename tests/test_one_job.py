@@ -62,6 +62,13 @@ def die_launching(dataflow, task):
     return dataflow.jobs[-1]
 
 
+def run_out_the_clock(deferred_try):
+    """As if the try had begun an hour ago, and its deadline had just come."""
+    trigger = deferred_try.triggers[-1]
+    trigger["wait"]["deadline"] = now().isoformat()
+    trigger["progress"]["started"] = (now() - timedelta(hours=1)).isoformat()
+
+
 def states(dataflow):
     return [job.state.removeprefix("JOB_STATE_") for job in dataflow.jobs]
 
@@ -457,9 +464,10 @@ class TestWhileDeferred:
     @pytest.mark.parametrize("state", ["PENDING", "RUNNING"])
     def test_execution_timeout_cancels_the_job_and_the_retry_launches_anew(self, dataflow, new_task, state):
         task = new_task(Script([Step(state, polls=4), Step("RUNNING")]), AT_ONCE)
-        task.arguments["execution_timeout"] = timedelta(milliseconds=10)
+        task.arguments["execution_timeout"] = timedelta(hours=1)
 
-        first = task.run()
+        run_out_the_clock(task.start())
+        first = task.finish()
         del task.arguments["execution_timeout"]
 
         assert isinstance(first.error, AirflowTaskTimeout) and not first.is_final
@@ -618,3 +626,74 @@ def test_a_try_that_airflow_has_given_up_on_sends_nothing(dataflow, new_task):
 
     assert "nothing was sent" in str(result.error) and not result.is_final
     assert dataflow.requests == []
+
+
+@pytest.mark.parametrize("deferrable", [True])
+@pytest.mark.parametrize("failing_call", ["list", "launch"])
+def test_marking_a_retry_failed_before_it_has_found_its_job_cancels_that_job(dataflow, new_task, failing_call):
+    dataflow.settings.list_queued_jobs = False
+    task = new_task(Script.holds("QUEUED"))
+    job = die_launching(dataflow, task)
+    dataflow.fail(failing_call, 503, times=None)
+    task.start()
+    dataflow.clear_faults()
+    job.set_state("RUNNING")
+
+    task.kill_trigger("failed")
+
+    assert [request.job_id for request in dataflow.calls("stop")] == [job.id]
+
+
+@pytest.mark.parametrize(("times", "error"), [(1, type(None)), (None, errors.PermissionDeniedError)])
+def test_a_403_while_looking_for_the_job_fails_the_try_only_if_it_lasts(dataflow, new_task, times, error):
+    dataflow.fail("launch", reset=True, carry_out=True)
+    dataflow.fail("list", 403, times=times)
+
+    assert isinstance(new_task(AT_ONCE).run().error, error)
+    assert len(dataflow.jobs) == 1
+
+
+@pytest.mark.parametrize("deferrable", [True])
+def test_room_that_comes_after_the_execution_timeout_launches_nothing(dataflow, new_task):
+    dataflow.settings.max_active_jobs = 0
+    task = new_task(AT_ONCE, execution_timeout=timedelta(hours=1))
+    run_out_the_clock(task.start())
+    dataflow.settings.max_active_jobs = None
+
+    assert isinstance(task.finish().error, AirflowTaskTimeout)
+    assert dataflow.jobs == []
+
+
+@pytest.mark.parametrize("deferrable", [True])
+def test_an_execution_timeout_after_a_lost_answer_cancels_the_job_once_it_is_listed(dataflow, new_task):
+    dataflow.settings.list_queued_jobs = False
+    dataflow.fail("launch", reset=True, carry_out=True)
+    task = new_task(Script.holds("QUEUED"), execution_timeout=timedelta(hours=1), poll_interval=0.1)
+    run_out_the_clock(task.start())
+
+    assert not task.step().is_over
+    dataflow.jobs[0].set_state("RUNNING")
+
+    assert isinstance(task.finish().error, AirflowTaskTimeout)
+    assert (len(dataflow.calls("launch")), len(dataflow.calls("stop"))) == (1, 1)
+
+
+def test_a_clear_finds_its_job_after_the_deployments_id_has_changed(dataflow, new_task, name):
+    task = new_task(Script.holds("RUNNING"), job_name=name, wait=False)
+    task.run()
+    task.variables["dataflow_deployment_id"], task.run_started = "another", now()
+    task.clear()
+
+    assert task.run().value["jobId"] == dataflow.jobs[1].id
+    assert ran_in_turn(*dataflow.jobs)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("deferrable", [True])
+def test_a_lasting_404_fails_a_retry_that_looks_for_its_job(dataflow, new_task):
+    task = new_task(Script.holds("RUNNING"))
+    die_launching(dataflow, task)
+    dataflow.fail("get", 404, times=None)
+
+    assert isinstance(task.run().error, errors.NotFoundError)
+    assert len(dataflow.jobs) == 1

@@ -9,7 +9,7 @@ from dataflow_provider.client.waiting import Log, Waiter
 from dataflow_provider.core.conditions import Appears
 from dataflow_provider.core.errors import DataflowError
 from dataflow_provider.core.jobs import Job
-from dataflow_provider.core.ownership import Intent
+from dataflow_provider.core.ownership import LAUNCH_LABEL, Intent
 from dataflow_provider.core.times import now
 from dataflow_provider.core.waits import Wait, abandonment, fate
 
@@ -36,7 +36,8 @@ async def abandon_unanswered(
     except DataflowError as error:
         log.warning("%s", error)
         job = None
-    if job and intent.made(job):
+    # By series: the intent may have been sent again by a later try than the one that made the job.
+    if job and job.labels.get(LAUNCH_LABEL, "").rpartition("-")[0] == intent.series:
         await abandon(client, job, poll_interval, log)
     else:
         log.warning("The task was ended. Its launch of %s got no answer, and no job of it was found.", intent.job_name)

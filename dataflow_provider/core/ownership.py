@@ -70,6 +70,8 @@ class Owner:
     deployment_id: str
     # A clear of a running task leaves `max_tries` as it is, so the try that it ended says so itself.
     cleared_try: int = 0
+    # The job in the task's note. It is this task's even if the deployment's id has changed since.
+    noted_job_id: str = ""
 
     def labels(self) -> dict[str, str]:
         task = self.task
@@ -85,7 +87,8 @@ class Owner:
         series, _, try_number = job.labels.get(LAUNCH_LABEL, "").rpartition("-")
         if series == self.task.series and try_number.isdecimal() and int(try_number) > self.cleared_try:
             return Kinship.THIS_TRY if int(try_number) == self.task.try_number else Kinship.EARLIER_TRY
-        if series.startswith(self.task.in_this_run) or job.labels.get(OWNER_LABEL) == self.labels()[OWNER_LABEL]:
+        has_same_owner = job.labels.get(OWNER_LABEL) == self.labels()[OWNER_LABEL]
+        if has_same_owner or series.startswith(self.task.in_this_run) or job.id == self.noted_job_id:
             return Kinship.BEFORE_CLEAR
         return Kinship.FOREIGN
 
@@ -109,12 +112,12 @@ class Intent(Record):
         """Whether no later launch can have gone unnoted: a try that has its job sends no more."""
         return bool(self.job_id) and self.try_number >= task.try_number - 1
 
-    def made(self, job: Job) -> bool:
+    def _made(self, job: Job) -> bool:
         return job.id == self.job_id or job.labels.get(LAUNCH_LABEL) == f"{self.series}-{self.try_number}"
 
     def is_open(self, task: TaskTry, seen: list[Job], now: datetime) -> bool:
         """Whether its job may exist unseen. Only a launch under the same name is then safe: that gets a 409."""
-        if any(map(self.made, seen)):
+        if any(map(self._made, seen)):
             return False
         return self.series == task.series or now - self.sent_at < UNLISTED_AT_MOST
 

@@ -22,12 +22,14 @@ from dataflow_provider.core.launch_request import LaunchRequest
 from dataflow_provider.core.ownership import Intent, Owner, TaskTry
 from dataflow_provider.core.record import Json, Record
 from dataflow_provider.core.times import earliest, now
-from dataflow_provider.core.waits import Outcome, Wait, backoff
+from dataflow_provider.core.waits import Outcome, Wait, backoff, startup_allowance
 
 T = TypeVar("T")
 
 # A task that can wait gives a call about a second of retries before it frees its worker.
 _ATTEMPTS_BEFORE_PAUSING = 4
+_REFUSALS_BELIEVED = 4
+_LONGEST_PAUSE_WHEN_REFUSED = timedelta(seconds=15)
 
 
 class Host(Protocol):
@@ -55,6 +57,7 @@ class Progress(Record):
     # The key in `outcomes` of the wait that is deferred.
     pending: str = ""
     pauses: int = 0
+    refusals: int = 0
     # A launch that may have made a job.
     intent: Intent | None = None
     has_searched: bool = False
@@ -104,22 +107,33 @@ class Session:
         if before is None or before.id != job.id:
             self.host.announce(job)
 
-    def ask(self, call: Callable[[DataflowClient], Coroutine[Any, Any, T]]) -> T:
-        """Make calls that are safe to repeat. A task that can wait sits out an outage."""
+    def ask(self, call: Callable[[DataflowClient], Coroutine[Any, Any, T]], *, refusals_can_pass: bool = True) -> T:
+        """Make calls that are safe to repeat. A task that can wait sits out an outage, and a passing 403 or 404."""
         if self.poll_interval is None:
             return run_blocking(call(self.client))
         while True:
             try:
-                return run_blocking(call(self.client.trying(_ATTEMPTS_BEFORE_PAUSING)))
+                answer = run_blocking(call(self.client.trying(_ATTEMPTS_BEFORE_PAUSING)))
             except errors.TransientError as error:
                 self.pause(str(error))
+            except (errors.PermissionDeniedError, errors.NotFoundError) as error:
+                self.progress.refusals += 1
+                if not refusals_can_pass or self.progress.refusals >= _REFUSALS_BELIEVED:
+                    raise
+                self.pause(str(error), min(self.poll_interval, _LONGEST_PAUSE_WHEN_REFUSED))
+            else:
+                self.progress.refusals = 0
+                return answer
 
-    def pause(self, why: str) -> None:
+    def pause(self, why: str, length: timedelta | None = None) -> None:
         """Back off. The flow must be able to pick up from its top afterwards."""
         wait = self.plan(Pause())
+        if wait.deadline and self.cancels_on_kill and self.progress.intent:
+            # A job that this task would have to cancel may be about to show up.
+            wait = wait.model_copy(update={"deadline": wait.deadline + startup_allowance(wait.poll_interval)})
         if wait.deadline and now() >= wait.deadline:
             self.time_out(Outcome(status="timed_out", job=self.progress.job, reason=why))
-        length = backoff(wait.poll_interval, self.progress.pauses, random.random())
+        length = length or backoff(wait.poll_interval, self.progress.pauses, random.random())
         self.progress.pauses += 1
         self.log.warning("%s Trying again in %.0f s.", why, length.total_seconds())
         wait = wait.model_copy(update={"not_before": now() + length})

@@ -87,8 +87,8 @@ class TemplateTask(WaitingTask):
         try:
             return super()._perform(context, progress, flow)
         except AirflowTaskTimeout as timeout:
-            # The flow has dealt with its job only if the deadline was its own, and it had the job's id.
-            self._has_given_up |= timeout.__cause__ is None or progress.job is None
+            # Airflow's own alarm, as opposed to a deadline that the flow has already acted on.
+            self._has_given_up |= timeout.__cause__ is None
             raise
         finally:
             # Also for a job whose launch was still in flight when `on_kill` ran.
