@@ -20,7 +20,7 @@ from dataflow_provider.core.errors import DataflowError, InvalidInputError
 from dataflow_provider.core.launch_request import SHORTCUTS
 from dataflow_provider.core.record import Json
 from dataflow_provider.core.times import now
-from dataflow_provider.flows import launching, reading, stopping
+from dataflow_provider.flows import deploying, launching, reading, stopping
 from dataflow_provider.flows.session import Mode, Progress
 from dataflow_provider.host import AirflowHost
 from dataflow_provider.sessions import Access
@@ -35,6 +35,7 @@ _LAUNCH_DEFAULTS = dict.fromkeys(["parameters", "environment", *SHORTCUTS]) | {
     "wait": False,
     "validate_only": False,
 }
+_DEPLOY_DEFAULTS = dict.fromkeys(rules.DEPLOY) | {"wait": True, "skip_if_unchanged": False}
 
 # How often each try in this process has launched each name. A retry counts the same way, and so finds its jobs.
 _launch_counts: defaultdict[tuple[str, int, str], Iterator[int]] = defaultdict(itertools.count)
@@ -96,6 +97,21 @@ class DataflowHook(BaseHook):
         return self._launch(
             launching.launch, rules.CLASSIC, job_name, {"template_path": template_path, **launch_arguments}
         )
+
+    def deploy_streaming_job(
+        self,
+        *,
+        job_name: str,
+        template_spec_path: str | None = None,
+        template_path: str | None = None,
+        strategy: str = "drain",
+        stable_for: Duration = timedelta(minutes=5),
+        **more: Any,
+    ) -> Json:
+        """Replace or launch a streaming job, and wait until it is stable."""
+        paths = {"template_spec_path": template_spec_path, "template_path": template_path}
+        given = _DEPLOY_DEFAULTS | paths | {"strategy": strategy, "stable_for": stable_for} | more
+        return self._launch(deploying.deploy, rules.DEPLOY, job_name, given)
 
     def get_job(self, job_id: JobId | None = None, **job: Any) -> Json:
         """Read one job."""

@@ -8,18 +8,22 @@ import re
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeVar
 
 from airflow.providers.common.compat.sdk import Variable, redact
 
 from dataflow_provider import _compat
+from dataflow_provider.core.deployment import Handover
 from dataflow_provider.core.errors import DataflowError
 from dataflow_provider.core.jobs import Job
 from dataflow_provider.core.launch_request import LaunchRequest
 from dataflow_provider.core.ownership import Intent, Owner, TaskTry
+from dataflow_provider.core.record import Record
 from dataflow_provider.core.times import in_utc, now
 
 log = logging.getLogger(__name__)
+
+Note = TypeVar("Note", bound=Record)
 
 DEPLOYMENT_VARIABLE = "dataflow_deployment_id"
 
@@ -68,21 +72,17 @@ class AirflowHost:
         return Owner(self.task, self._deployment_id(), self._cleared_try(), note.job_id if note else "")
 
     def recall(self) -> Intent | None:
-        if self.task.try_number > 1:
-            with _best_effort("read the note of the last launch"):
-                stored = self._context["task_state_store"].get(self._intent_key)
-                return Intent.model_validate(stored) if stored else None
-        return None
+        return self._read("launch", Intent)
 
     def remember(self, intent: Intent | None, *, or_fail: bool = False) -> None:
-        if self._context is None:
-            return
-        with _best_effort("save a note of the launch", or_fail=or_fail):
-            store = self._context["task_state_store"]
-            if intent:
-                store.set(self._intent_key, intent.to_json())
-            else:
-                store.delete(self._intent_key)
+        self._write("launch", intent, or_fail=or_fail)
+
+    def recall_handover(self) -> Handover | None:
+        handover = self._read("handover", Handover)
+        return handover if handover and handover.series == self.task.series else None
+
+    def remember_handover(self, handover: Handover) -> None:
+        self._write("handover", handover, or_fail=True)
 
     def note_clear(self) -> None:
         """A clear has already given the task a new id, so its own store is out of reach: use a Variable."""
@@ -106,9 +106,22 @@ class AirflowHost:
         # Airflow goes by the key's name, such as `password`.
         _compat.mask_secret(dict(request.parameters))
 
-    @property
-    def _intent_key(self) -> str:
-        return f"dataflow_launch_{self.task.instance}"
+    def _read(self, topic: str, kind: type[Note]) -> Note | None:
+        if self.task.try_number > 1:
+            with _best_effort(f"read the note of the last {topic}"):
+                stored = self._context["task_state_store"].get(f"dataflow_{topic}_{self.task.instance}")
+                return kind.model_validate(stored) if stored else None
+        return None
+
+    def _write(self, topic: str, note: Record | None, *, or_fail: bool) -> None:
+        if self._context is None:
+            return
+        with _best_effort(f"save a note of the {topic}", or_fail=or_fail):
+            store, key = self._context["task_state_store"], f"dataflow_{topic}_{self.task.instance}"
+            if note:
+                store.set(key, note.to_json())
+            else:
+                store.delete(key)
 
     @property
     def _cleared_key(self) -> str:

@@ -12,6 +12,8 @@ from dataflow_provider.core.failures import shorten
 from dataflow_provider.core.jobs import Place
 from dataflow_provider.core.record import Json
 
+JOBS_QUOTA = "jobs-per-project"
+
 
 class Call(NamedTuple):
     action: str
@@ -59,7 +61,7 @@ def _text_of(error: Json) -> str:
 
 def _classify(call: Call, code: int, error: Json, said: str) -> tuple[type[errors.DataflowError], str]:
     # Which status the concurrent-jobs quota comes with is not documented.
-    if code == 429 or "jobs-per-project" in str(error.get("message")):
+    if code == 429 or JOBS_QUOTA in str(error.get("message")):
         return errors.QuotaError, ""
     if code == 401:
         return errors.CredentialsError, "Check the connection's key, or the default credentials."

@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from urllib.parse import quote
 
-from dataflow_provider.client.answers import Call
+from dataflow_provider.client.answers import JOBS_QUOTA, Call
 from dataflow_provider.client.transport import Transport
 from dataflow_provider.core import messages
-from dataflow_provider.core.errors import TransientError, WrongRegionError
+from dataflow_provider.core.errors import QuotaError, TransientError, WrongRegionError
 from dataflow_provider.core.jobs import Job, Place
 from dataflow_provider.core.launch_request import LaunchRequest
 from dataflow_provider.core.record import Json
@@ -36,7 +36,12 @@ class DataflowClient:
         return _job_in(answer.get("job", {}), call)
 
     async def validate(self, place: Place, request: LaunchRequest) -> None:
-        await self.transport.send(_launch_call(place, request, validate_only=True), attempts=self.attempts)
+        try:
+            await self._send(_launch_call(place, request, validate_only=True))
+        except QuotaError as error:
+            # No room for one more job says nothing against the launch, and may last while the old job runs.
+            if JOBS_QUOTA not in str(error):
+                raise
 
     async def get_job(self, job: Job) -> Job:
         # The default view: JOB_VIEW_ALL is huge, and is refused for a job that failed to start.

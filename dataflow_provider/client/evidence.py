@@ -46,6 +46,7 @@ async def examine(
     mask: Callable[[str], str],
     seconds: float = 60,
     refresh: bool = False,
+    blame: Callable[[str], bool] | None = None,
 ) -> Failure:
     """Never fails: a failure whose cause cannot be read is still reported. `refresh` reads the job first."""
 
@@ -61,4 +62,4 @@ async def examine(
         why = str(error) or f"No answer came in {seconds:g} s."
         return describe(reason, job, unread=f"The job's errors could not be read. {why}")
     # Masked before anything is cut, as half a secret is no longer recognised.
-    return describe(reason, job, [mask(error) for error in errors])
+    return describe(reason, job, [mask(error) for error in filter(blame, errors)], blames_errors=blame is not None)

@@ -8,8 +8,9 @@ from typing import Any, Protocol
 
 from dataflow_provider.client.api import DataflowClient
 from dataflow_provider.client.evidence import read_errors
+from dataflow_provider.client.observing import Observer
 from dataflow_provider.core import errors, states
-from dataflow_provider.core.conditions import Appears, JobCondition, Pause, Sight
+from dataflow_provider.core.conditions import Appears, JobCondition, Pause
 from dataflow_provider.core.diagnosis import explains
 from dataflow_provider.core.jobs import Job, newest, pick_by_name
 from dataflow_provider.core.times import earliest, format_time, now
@@ -34,6 +35,7 @@ class Waiter:
         self.wait = wait
         # The next poll is the retry.
         self._client = client.trying(1)
+        self._observer = Observer(self._client)
         self._log = log
         self._refusals = 0
         self._trouble = ""
@@ -120,7 +122,7 @@ class Waiter:
     async def _judge(self, condition: JobCondition, job: Job, *, may_request: bool = True) -> Outcome | None:
         job = await self._client.get_job(job)
         self._saw(job)
-        verdict = condition.judge(Sight(job, now()))
+        verdict = condition.judge(await self._observer.sight(condition, job))
         if verdict.status == "met" or verdict.status == "failed":
             return Outcome(status=verdict.status, job=job, reason=verdict.detail)
         if verdict.status == "follow":

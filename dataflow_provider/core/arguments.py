@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from enum import Enum, auto
 from typing import Any, NamedTuple
 
-from dataflow_provider.core import jobs, launch_request, messages, names, places, states, values
+from dataflow_provider.core import deployment, jobs, launch_request, messages, names, places, states, values
 from dataflow_provider.core.errors import InvalidInputError
 from dataflow_provider.core.jobs import JobChoice
 from dataflow_provider.core.values import Reader, Unrendered, one_of, optional
@@ -38,6 +39,15 @@ def _states(value: object) -> tuple[str, ...]:
     return () if value is None else tuple(values.several(one_of(states.PREFIX, states.PHASES))(value))
 
 
+def _pattern(value: object) -> str:
+    pattern = value.pattern if isinstance(value, re.Pattern) and not value.flags & ~re.UNICODE else value
+    values.text(pattern)
+    try:
+        return re.compile(str(pattern)).pattern
+    except re.error as error:
+        raise InvalidInputError(f"has {values.shown(pattern)}, which is no regular expression: {error}.") from None
+
+
 _FLAG = Rule(values.flag)
 _MOMENT = Rule(optional(values.moment))
 _DURATION = Rule(optional(values.duration))
@@ -66,6 +76,15 @@ LAUNCH: Rules = {
     "environment": Rule(launch_request.environment, Gaps.ASK_READER),
     "wait": _FLAG,
     "validate_only": _FLAG,
+}
+DEPLOY: Rules = {
+    **{name: Rule(optional(launch_request.template_path)) for name in (*FLEX, *CLASSIC)},
+    "strategy": Rule(one_of("", deployment.STRATEGIES)),
+    "stable_for": Rule(values.duration),
+    "tolerate_errors": Rule(lambda value: values.several(_pattern)(() if value is None else value)),
+    "cancel_after": _DURATION,
+    "skip_if_unchanged": _FLAG,
+    "transform_name_mapping": Rule(launch_request.strings_by_key, Gaps.REFUSE_NONE),
 }
 STOP: Rules = {
     "requested_state": Rule(one_of(states.PREFIX, [states.CANCELLED, states.DRAINED])),
@@ -110,6 +129,22 @@ def check_together(arguments: Mapping[str, Any]) -> None:
         raise InvalidInputError("cancel_after limits a drain. Remove it, or request DRAINED.")
     if known.get("since") and known.get("until") and known["since"] >= known["until"]:
         raise InvalidInputError("since must be earlier than until.")
+    if "strategy" in arguments:
+        _check_deploy(arguments, known, given)
+
+
+def _check_deploy(arguments: Mapping[str, Any], known: Mapping[str, Any], given: set[str]) -> None:
+    paths = {*FLEX, *CLASSIC}
+    if paths <= arguments.keys() and len(paths & given) != 1:
+        raise InvalidInputError("Give either template_spec_path (Flex) or template_path (classic), and not both.")
+    if "job_name" in arguments.keys() - given:
+        raise InvalidInputError("job_name is required: a deploy finds the job to replace by its name.")
+    if known.get("wait") is False:
+        raise InvalidInputError("wait cannot be False: a deploy waits until its job is stable. Set stable_for.")
+    if known.get("strategy", deployment.UPDATE) != deployment.UPDATE and known.get("transform_name_mapping"):
+        raise InvalidInputError('transform_name_mapping is only for strategy="update". Remove it.')
+    if known.get("timeout") is not None and "stable_for" in known and known["timeout"] <= known["stable_for"]:
+        raise InvalidInputError("timeout bounds the whole deploy, so it must be longer than stable_for.")
 
 
 def _is_flex(arguments: Mapping[str, Any]) -> bool | None:

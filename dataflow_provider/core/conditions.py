@@ -5,6 +5,7 @@ Conditions are stored in deferred triggers, by `kind`.
 
 from __future__ import annotations
 
+import re
 from datetime import datetime, timedelta
 from typing import Annotated, Literal, NamedTuple
 
@@ -20,6 +21,9 @@ class Sight(NamedTuple):
 
     job: Job
     now: datetime
+    # Read only for the conditions that look at them.
+    workers_since: datetime | None = None
+    has_errors: bool = False
 
 
 class Verdict(NamedTuple):
@@ -65,6 +69,52 @@ class Ends(Record):
 
     def judge(self, sight: Sight) -> Verdict:
         return MET if sight.job.has_ended else WAITING
+
+
+class Starts(Record):
+    kind: Literal["starts"] = "starts"
+
+    def __str__(self) -> str:
+        return "to start"
+
+    def judge(self, sight: Sight) -> Verdict:
+        job = sight.job
+        return MET if job.has_ended or job.is_batch or (job.is_streaming and not job.is_starting) else WAITING
+
+
+class IsStable(Record):
+    """Dataflow says RUNNING before any worker exists, and a broken streaming job stays RUNNING."""
+
+    kind: Literal["is-stable"] = "is-stable"
+    lasting: timedelta
+    tolerated: tuple[str, ...] = ()
+    # What came before this does not count, for the job or against it.
+    since: datetime | None = None
+
+    def __str__(self) -> str:
+        return f"to run with workers and no errors for {self.lasting}"
+
+    def is_alarming(self, error: str) -> bool:
+        return not any(re.search(pattern, error) for pattern in self.tolerated)
+
+    def judge(self, sight: Sight) -> Verdict:
+        job = sight.job
+        if job.is_batch:
+            return failed(job, "is a batch job. Launch its template with a launch operator instead.")
+        if job.current_state == states.UPDATED:
+            return failed(job, f"was replaced by {job.replaced_by_job_id or 'another job'} before it was stable.")
+        if job.has_ended:
+            return failed(job, f"ended {job.state_name} before it was stable.")
+        if job.is_draining or job.is_cancelling:
+            return failed(job, "is being stopped, by a person or another deploy, before it was stable.")
+        if job.current_state != states.RUNNING:
+            return WAITING
+        if sight.has_errors:
+            return failed(job, "reported errors before it was stable.")
+        if sight.workers_since is None:
+            return Verdict("waiting", "It has no workers yet.")
+        began = max(sight.workers_since, job.in_state_since, self.since or sight.workers_since)
+        return MET if sight.now - began >= self.lasting else Verdict("waiting", "It has workers.")
 
 
 class Cancels(Record):
@@ -117,7 +167,7 @@ class Drains(Record):
             return failed(job, "is a batch job, and only streaming jobs can be drained. Request CANCELLED instead.")
         if job.current_state == states.UPDATED:
             return _was_replaced(job)
-        if job.current_state in (states.CANCELLED, states.FAILED):
+        if job.current_state in states.LOSSY_ENDS:
             return failed(job, f"ended {job.state_name} instead of DRAINED, so buffered data may be lost.")
         if job.has_ended:
             return MET
@@ -157,5 +207,5 @@ class Pause(Record):
     kind: Literal["pause"] = "pause"
 
 
-JobCondition = Reaches | Ends | Cancels | CancelsIfBatch | Drains
+JobCondition = Reaches | Ends | Starts | IsStable | Cancels | CancelsIfBatch | Drains
 Condition = Annotated[JobCondition | Appears | Pause, Field(discriminator="kind")]

@@ -41,15 +41,22 @@ class Failure(Record):
         return "\n".join(filter(None, parts))
 
 
-def describe(reason: str, job: Job | None = None, errors: list[str] | None = None, unread: str = "") -> Failure:
-    """Errors alone do not fail a job, as work is retried, so they are the cause only of one that FAILED."""
+def describe(
+    reason: str,
+    job: Job | None = None,
+    errors: list[str] | None = None,
+    unread: str = "",
+    *,
+    blames_errors: bool = False,
+) -> Failure:
+    """Errors alone do not fail a job, as work is retried, so by default they are the cause only of one that FAILED."""
     best = ranked(errors or [])[:_MOST_ERRORS]
     has_failed = job is not None and job.current_state == states.FAILED
     if has_failed and not best and not unread:
         unread = "Dataflow gave no error message for the job. Its logs may have one."
     return Failure(
         reason=shorten(reason, _LONGEST_ERROR),
-        cause=_one_line(cause_line(best[0]) if best and has_failed else reason),
+        cause=_one_line(cause_line(best[0]) if best and (has_failed or blames_errors) else reason),
         errors=tuple(_without_middle(error) for error in best),
         unread=unread,
         job=job,

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from datetime import datetime
 from typing import NamedTuple
 
 from dataflow_provider.core.record import Json
+from dataflow_provider.core.times import parse_time
 
 PREFIX = "JOB_MESSAGE_"
 IMPORTANCES = tuple(PREFIX + name for name in ("DEBUG", "DETAILED", "BASIC", "WARNING", "ERROR"))
@@ -23,3 +25,25 @@ class Message(NamedTuple):
 
     def result(self) -> Json:
         return self._asdict()
+
+
+class WorkerCount(NamedTuple):
+    time: datetime
+    workers: int
+
+
+def worker_counts(page: Json) -> list[WorkerCount]:
+    """From the autoscaling events, which come whatever importance was asked for. A zero is left out."""
+    return [
+        WorkerCount(parse_time(event.get("time", "")), int(event.get("currentNumWorkers", 0)))
+        for event in page.get("autoscalingEvents", [])
+        if event.get("eventType") == "CURRENT_NUM_WORKERS_CHANGED"
+    ]
+
+
+def staffed_since(counts: list[WorkerCount]) -> datetime | None:
+    """Since when the job has had workers without a break."""
+    since = None
+    for count in sorted(counts):
+        since = (since or count.time) if count.workers else None
+    return since

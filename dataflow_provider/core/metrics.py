@@ -61,6 +61,10 @@ def read_metrics(entries: Iterable[Json]) -> list[Metric]:
     return list(found.values())
 
 
+def reports_workers(metrics: Iterable[Metric]) -> bool:
+    return any(metric.name == "CurrentVcpuCount" and metric.origin != "user" and metric.value for metric in metrics)
+
+
 def _value(entry: Json) -> Any:
     for field in _VALUE_FIELDS:
         if entry.get(field) is not None:

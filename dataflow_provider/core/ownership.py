@@ -22,7 +22,10 @@ TASK_LABEL = "airflow-task-id"
 RUN_LABEL = "airflow-run-id"
 OWNER_LABEL = "airflow-owner"
 LAUNCH_LABEL = "airflow-launch"
-OUR_LABELS = frozenset({DAG_LABEL, TASK_LABEL, RUN_LABEL, OWNER_LABEL, LAUNCH_LABEL})
+# Only on the jobs of a streaming deploy.
+SETTINGS_LABEL = "airflow-settings"
+REPLACES_LABEL = "airflow-replaces"
+OUR_LABELS = frozenset({DAG_LABEL, TASK_LABEL, RUN_LABEL, OWNER_LABEL, LAUNCH_LABEL, SETTINGS_LABEL, REPLACES_LABEL})
 
 # A Flex job may be missing from lists while it is queued, which its launcher limits to 12 minutes.
 UNLISTED_AT_MOST = timedelta(minutes=15)

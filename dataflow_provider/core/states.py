@@ -47,6 +47,9 @@ PHASES = {
     UPDATED: Phase.ENDED,
 }
 
+# After these, data that a streaming job had buffered may be lost.
+LOSSY_ENDS = frozenset({CANCELLED, FAILED})
+
 # A short job can pass these between two polls.
 IMPLIED_BY_DONE = frozenset({QUEUED, PENDING, RUNNING})
 

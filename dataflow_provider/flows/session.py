@@ -17,6 +17,7 @@ from dataflow_provider.client.evidence import examine
 from dataflow_provider.client.waiting import Log, Waiter
 from dataflow_provider.core import errors
 from dataflow_provider.core.conditions import Condition, Pause
+from dataflow_provider.core.deployment import Handover
 from dataflow_provider.core.jobs import Job, Place
 from dataflow_provider.core.launch_request import LaunchRequest
 from dataflow_provider.core.ownership import Intent, Owner, TaskTry
@@ -40,6 +41,8 @@ class Host(Protocol):
     def owner(self) -> Owner: ...
     def recall(self) -> Intent | None: ...
     def remember(self, intent: Intent | None, *, or_fail: bool = False) -> None: ...
+    def recall_handover(self) -> Handover | None: ...
+    def remember_handover(self, handover: Handover) -> None: ...
     def announce(self, job: Job) -> None: ...
     def mask(self, text: str) -> str: ...
     def keep_secret(self, request: LaunchRequest) -> None: ...
@@ -63,6 +66,10 @@ class Progress(Record):
     has_searched: bool = False
     unanswered_launches: int = 0
     name_clashes: int = 0
+    # A streaming deploy.
+    is_validated: bool = False
+    handover: Handover | None = None
+    watched: dict[str, Outcome] = Field(default_factory=dict)
 
 
 class Mode(Enum):
@@ -191,9 +198,7 @@ class Session:
         return outcome.job
 
     def time_out(self, outcome: Outcome, aftermath: str = "") -> NoReturn:
-        is_own = self._timeout_at is not None and self._timeout_at == earliest(
-            self._timeout_at, self.execution_deadline
-        )
+        is_own = self.is_timeout_first
         limit = f"timeout ({self.timeout})" if is_own else "execution_timeout"
         job = outcome.job
         state = f" while job {job} was {job.state_name}" if job else ""
@@ -201,13 +206,24 @@ class Session:
         self.fail(errors.WaitTimeoutError if is_own else errors.TryTimeoutError, reason, job)
 
     def fail(
-        self, kind: type[errors.DataflowError], reason: str, job: Job | None, *, final: bool | None = None
+        self,
+        kind: type[errors.DataflowError],
+        reason: str,
+        job: Job | None,
+        *,
+        final: bool | None = None,
+        blame: Callable[[str], bool] | None = None,
     ) -> NoReturn:
-        """Raise `kind`, with the job's own errors."""
+        """Raise `kind`, with the job's own errors. `blame` picks those that are the cause though the job lives."""
         if job is None:
             raise kind(reason, final=final)
-        failure = run_blocking(examine(self.client, job, reason, mask=self.host.mask))
+        failure = run_blocking(examine(self.client, job, reason, mask=self.host.mask, blame=blame))
         raise kind(str(failure), final=final, failure=failure)
+
+    @property
+    def is_timeout_first(self) -> bool:
+        """Whether a wait's deadline is that of `timeout`, as opposed to `execution_timeout`."""
+        return self._timeout_at is not None and self._timeout_at == earliest(self._timeout_at, self.execution_deadline)
 
     @property
     def _timeout_at(self) -> datetime | None:

@@ -1,5 +1,6 @@
 """The Dataflow operators."""
 
+from dataflow_provider.operators.deploy import DataflowDeployStreamingJobOperator
 from dataflow_provider.operators.launch import (
     DataflowLaunchClassicTemplateOperator,
     DataflowLaunchFlexTemplateOperator,
@@ -13,6 +14,7 @@ from dataflow_provider.operators.read import (
 from dataflow_provider.operators.stop import DataflowStopJobOperator
 
 __all__ = [
+    "DataflowDeployStreamingJobOperator",
     "DataflowGetJobMetricsOperator",
     "DataflowGetJobOperator",
     "DataflowLaunchClassicTemplateOperator",

@@ -1,0 +1,60 @@
+"""Deploy a streaming job."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from datetime import timedelta
+from typing import Any
+
+from dataflow_provider.core import arguments as rules
+from dataflow_provider.flows import deploying
+from dataflow_provider.operators.base import Duration
+from dataflow_provider.operators.launch import TemplateTask
+
+
+class DataflowDeployStreamingJobOperator(TemplateTask):
+    """Replace the streaming job of a name, or launch it if none runs, and wait until the new job is stable.
+
+    `job_name` is required, and `timeout` bounds the whole deploy. Killing or clearing the task stops no job.
+
+    Returns what `DataflowGetJobOperator` returns, with `previousJobId`, and `action`: launched, replaced or unchanged.
+
+    :param template_spec_path: The `gs://` path of a Flex template's spec file. Give this or `template_path`.
+    :param template_path: The `gs://` path of a classic template.
+    :param strategy: `drain` the old job and then launch, `update` it in place, or `overlap` the two.
+    :param stable_for: How long the new job must be RUNNING with workers, and report no error.
+    :param tolerate_errors: Regular expressions for error messages that do not count against the new job.
+    :param cancel_after: Cancel a drain that has lasted this long.
+    :param skip_if_unchanged: Do nothing if the running job was deployed with the same settings.
+    :param transform_name_mapping: For `update`: each renamed step's new name by its old one, or "" if it was removed.
+    :param wait: Must be True.
+    """
+
+    own_rules = rules.DEPLOY
+    flow = deploying.deploy
+
+    def __init__(
+        self,
+        *,
+        template_spec_path: str | None = None,
+        template_path: str | None = None,
+        strategy: str = "drain",
+        stable_for: Duration = timedelta(minutes=5),
+        tolerate_errors: str | Sequence[str] = (),
+        cancel_after: Duration | None = None,
+        skip_if_unchanged: bool | str = False,
+        transform_name_mapping: Mapping[str, str] | str | None = None,
+        wait: bool | str = True,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(wait=wait, **kwargs)
+        self._take(
+            template_spec_path=template_spec_path,
+            template_path=template_path,
+            strategy=strategy,
+            stable_for=stable_for,
+            tolerate_errors=tolerate_errors,
+            cancel_after=cancel_after,
+            skip_if_unchanged=skip_if_unchanged,
+            transform_name_mapping=transform_name_mapping,
+        )
