@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import asyncio
 import functools
+import time
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from typing import Any
 
 from airflow.triggers.base import BaseTrigger, TriggerEvent
@@ -24,9 +25,10 @@ from dataflow_provider.flows.session import Progress
 GIVEN_UP = ("failed", "skipped")
 
 _STATE_QUERY_SECONDS = 15
+_STAY_SECONDS = 30
 
 # The event loop holds only weak references to its tasks.
-_cancels_under_way: set[asyncio.Task[None]] = set()
+_endings: set[asyncio.Task[None]] = set()
 
 
 class DataflowTrigger(BaseTrigger):
@@ -41,6 +43,7 @@ class DataflowTrigger(BaseTrigger):
         self.wait = wait
         self.progress = progress
         self.cancel_on_kill = cancel_on_kill
+        self._ending: asyncio.Task[None] | None = None
 
     def serialize(self) -> tuple[str, dict[str, Any]]:
         names = ("conn_id", "request_timeout", "wait", "progress", "cancel_on_kill")
@@ -53,9 +56,22 @@ class DataflowTrigger(BaseTrigger):
         yield TriggerEvent({"outcome": outcome.to_json(), "progress": self.progress})  # type: ignore[no-untyped-call]
 
     async def on_kill(self) -> None:
-        if not self.cancel_on_kill:
-            return
-        # Airflow also calls this when the task was marked successful, or when another triggerer took over.
+        if self.cancel_on_kill:
+            # A task of its own: Airflow cancels this one again every second, and a starting job refuses a cancel.
+            self._ending = asyncio.create_task(self._abandon_if_given_up())
+            _endings.add(self._ending)
+            self._ending.add_done_callback(_endings.discard)
+            await asyncio.shield(self._ending)
+
+    async def cleanup(self) -> None:
+        """Stay for a while, through Airflow's repeated cancels, so that the job's fate reaches the task's log."""
+        leave_at = time.monotonic() + _STAY_SECONDS
+        while self._ending and not self._ending.done() and (left := leave_at - time.monotonic()) > 0:
+            with suppress(asyncio.CancelledError):
+                await asyncio.wait([self._ending], timeout=left)
+
+    async def _abandon_if_given_up(self) -> None:
+        # Airflow also ends a trigger when the task was marked successful, or when another triggerer took over.
         try:
             state = await asyncio.wait_for(_compat.task_state_in_triggerer(self.task_instance), _STATE_QUERY_SECONDS)
         except Exception as error:
@@ -64,13 +80,6 @@ class DataflowTrigger(BaseTrigger):
         if state not in GIVEN_UP:
             self.log.info("This trigger was stopped while the task is %s, so it left the job alone.", state)
             return
-        # A starting job can refuse a cancel for longer than Airflow waits for this method.
-        cancel = asyncio.create_task(self._abandon())
-        _cancels_under_way.add(cancel)
-        cancel.add_done_callback(_cancels_under_way.discard)
-        await asyncio.shield(cancel)
-
-    async def _abandon(self) -> None:
         wait = Wait.model_validate(self.wait)
         progress = Progress.model_validate(self.progress)
         async with self._client() as client:

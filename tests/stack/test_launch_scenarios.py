@@ -266,6 +266,7 @@ def marked_failed_waits_for_a_queued_jobs_type(launch, streaming):
     job = launch.watched_job()
     launch.task.mark("failed")
     launch.until_logged("It has no type yet")
+    launch.until_polled(job, times=4)  # By now Airflow has cancelled the trigger a second time.
     assert launch.stops() == set()
     job.set_state("RUNNING")
 
