@@ -9,6 +9,7 @@ from dataflow_provider.demo import examples
 from dataflow_provider.emulator import Script
 
 EXAMPLES = sorted(path.stem for path in examples.DAGS_FOLDER.glob("*.py"))
+QUICKLY = {"stable_seconds": 1, "poll_seconds": 1}
 
 
 def example_of(test_name):
@@ -76,3 +77,40 @@ def test_nightly_backfill_launches_each_day_until_it_succeeds(dag, dataflow, run
         ("daily-report-2026-01-01", "JOB_STATE_DONE"),
         ("daily-report-2026-01-02", "JOB_STATE_DONE"),
     ]
+
+
+def test_streaming_deploy_replaces_the_job_of_its_name(dag, dataflow, run_dag):
+    old, other = (dataflow.add_job(name, streaming=True) for name in ("orders", "orders-eu"))
+
+    result = run_dag(dag, run_conf=QUICKLY)["deploy"].value
+
+    new = dataflow.job(result["jobId"])
+    assert (result["action"], result["previousJobId"]) == ("replaced", old.id)
+    assert (old.state, other.state, new.state) == ("JOB_STATE_DRAINED", "JOB_STATE_RUNNING", "JOB_STATE_RUNNING")
+    assert (new.name, new.parameters["outputTableSpec"]) == ("orders", "example-project:shop.orders")
+
+
+@pytest.mark.parametrize("old_jobs", [0, 1])
+def test_streaming_by_hand_migrates_between_drain_and_launch(dag, dataflow, run_dag, old_jobs):
+    for _ in range(old_jobs):
+        dataflow.add_job("orders", streaming=True)
+
+    run = run_dag(dag, run_conf=QUICKLY)
+
+    assert run["drain"].value["currentState"] == ("JOB_STATE_DRAINED" if old_jobs else "")
+    assert "Change its schema here" in run["migrate_table"].log
+    assert run["running"].value["jobId"] == dataflow.jobs[-1].id
+    assert [job.state for job in dataflow.jobs] == ["JOB_STATE_DRAINED"] * old_jobs + ["JOB_STATE_RUNNING"]
+
+
+@pytest.mark.slow
+def test_streaming_keep_alive_launches_only_when_no_job_runs(dag, dataflow, run_dag):
+    def action_at(minute):
+        logical_date = datetime(2026, 1, 1, 0, minute, tzinfo=timezone.utc)
+        return run_dag(dag, logical_date=logical_date, run_conf=QUICKLY)["keep_alive"].value["action"]
+
+    assert [action_at(0), action_at(15)] == ["launched", "unchanged"]
+    dataflow.jobs[0].fail("Out of memory")
+
+    assert action_at(30) == "launched"
+    assert [job.state for job in dataflow.jobs] == ["JOB_STATE_FAILED", "JOB_STATE_RUNNING"]
