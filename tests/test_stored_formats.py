@@ -11,7 +11,7 @@ from dataflow_provider.core.failures import Failure
 from dataflow_provider.core.jobs import Job
 from dataflow_provider.emulator import Script, Step
 from dataflow_provider.hooks import DataflowHook
-from dataflow_provider.operators import DataflowLaunchFlexTemplateOperator
+from dataflow_provider.operators import DataflowDeployStreamingJobOperator, DataflowLaunchFlexTemplateOperator
 from tests.support.drive import Task, fire
 
 TEMPLATE = "gs://shop/sales.json"
@@ -53,6 +53,10 @@ NOTE = {
     "jobId": "",
 }
 CLEAR_NOTE = {"dataflow_cleared_2b605b97f24796186071": '{"series": "f0d7c93ed12e9624bfcf-2", "tryNumber": 1}'}
+DEPLOY = {"template_spec_path": TEMPLATE, "job_name": "sales", "stable_for": 0, "poll_interval": 0.01}
+DEPLOY_LABELS = LABELS | {"airflow-settings": "42271ccee3cea76f9af7d12a7c90e50c"}
+HANDOVER_KEY = "dataflow_handover_2b605b97f24796186071"
+HANDOVER = {"series": "f0d7c93ed12e9624bfcf-2", "jobId": "2026-01-30_16_00_02-123", "wasCancelled": False}
 PROGRESS = {
     "started": "2026-01-31T00:00:02Z",
     "job": JOB,
@@ -72,6 +76,14 @@ WAIT = {
     "pollInterval": "PT0.01S",
     "notBefore": "2026-01-31T00:03:10Z",
     "deadline": "2126-01-31T00:00:00Z",
+}
+DEPLOY_PROGRESS = PROGRESS | {
+    "job": None,
+    "pending": "",
+    "intent": None,
+    "isValidated": True,
+    "handover": HANDOVER,
+    "watched": {"2026-01-30_16_00_02-123": {"status": "met", "job": JOB, "reason": "", "error": ""}},
 }
 TRIGGER_CLASS = "dataflow_provider.triggers.DataflowTrigger"
 TRIGGER = {
@@ -97,6 +109,8 @@ FAILURE = {
 CONDITIONS = [
     ({"kind": "reaches", "until": ["JOB_STATE_DONE"]}, "DONE"),
     ({"kind": "ends"}, "DONE"),
+    ({"kind": "starts"}, "RUNNING"),
+    ({"kind": "is-stable", "lasting": "PT0S", "tolerated": ["^Quota"], "since": "2026-01-31T00:00:02Z"}, "RUNNING"),
     ({"kind": "cancels", "untilEnded": True}, "CANCELLED"),
     ({"kind": "cancels-if-batch", "untilEnded": True}, "CANCELLED"),
     ({"kind": "drains", "untilEnded": True, "patience": "PT1H"}, "DRAINED"),
@@ -124,7 +138,9 @@ def test_every_kind_of_condition_is_listed_here():
 
 @pytest.mark.parametrize(("condition", "end"), CONDITIONS, ids=[condition["kind"] for condition, _ in CONDITIONS])
 def test_a_stored_trigger_runs(dataflow, condition, end):
-    job = dataflow.add_job("sales", script=Script([Step("RUNNING", polls=2), "DONE"], streaming=end == "DRAINED"))
+    streaming = condition["kind"] in ("drains", "is-stable")
+    script = Script([Step("RUNNING", polls=2), "DONE"], streaming=streaming, workers_after=0)
+    job = dataflow.add_job("sales", script=script)
     stored_job = None if condition["kind"] in ("appears", "pause") else JOB | {"id": job.id}
 
     event = fire(TRIGGER_CLASS, TRIGGER | {"wait": WAIT | {"condition": condition, "job": stored_job}})
@@ -214,3 +230,29 @@ def test_a_launch_still_writes_every_field_under_the_same_name(dataflow):
         (result.xcoms["dataflow_failure"], FAILURE),
     ]:
         assert written.keys() >= stored.keys()
+
+
+def test_a_deploy_still_writes_its_labels_and_its_handover(dataflow):
+    dataflow.add_template(TEMPLATE, Script.streams())
+    old = dataflow.add_job("sales", streaming=True)
+    task = the_task(DataflowDeployStreamingJobOperator, **DEPLOY)
+
+    result = task.run()
+
+    assert result.value["labels"] == DEPLOY_LABELS | {"airflow-replaces": old.id}
+    assert task.store[HANDOVER_KEY].items() >= (HANDOVER | {"jobId": old.id}).items()
+    assert result.triggers[-1]["progress"].keys() >= DEPLOY_PROGRESS.keys()
+
+
+@pytest.mark.parametrize("kept_in", ["note", "event"])
+def test_a_stored_handover_tells_of_a_drain_that_was_cancelled(dataflow, kept_in):
+    handover = HANDOVER | {"jobId": dataflow.add_job("sales", "CANCELLED", streaming=True).id}
+    task = the_task(DataflowDeployStreamingJobOperator, tries_so_far=1, **DEPLOY)
+
+    if kept_in == "note":
+        task.store[HANDOVER_KEY] = handover
+        result = task.run()
+    else:
+        result = task.start("resume", event=EVENT | {"progress": DEPLOY_PROGRESS | {"handover": handover}})
+
+    assert "buffered data may be lost" in str(result.error)

@@ -45,7 +45,10 @@ class Action(Enum):
     AWAIT_START = auto()
     AWAIT_END = auto()
     WATCH = auto()
+    # Drain the job that this deploy replaces.
     RETIRE = auto()
+    # Drain a bad job that an earlier try or another deploy left. How that drain ends does not matter.
+    DISCARD = auto()
     ROLL_BACK = auto()
     SUCCEED = auto()
     KEEP = auto()
@@ -103,16 +106,18 @@ class Deploy:
         for job in others:
             if job.is_starting or not job.is_streaming:
                 return Step(Action.AWAIT_START, job)
-            if not _is_alive(job):
+            if job.is_cancelling:
+                return Step(Action.AWAIT_END, job)
+            if job.is_draining:
                 was_bad = self.owner.kinship(job) is Kinship.EARLIER_TRY or is_stable.get(job.id) is False
-                return Step(Action.AWAIT_END if job.is_cancelling or was_bad else Action.RETIRE, job)
+                return Step(Action.DISCARD if was_bad else Action.RETIRE, job)
         if len(others) < 2:
             return None
         # An overlap that another deploy has not finished. Finish it as that one would.
         oldest, latest = others[0], others[-1]
         if latest.id not in is_stable:
             return Step(Action.WATCH, latest)
-        return Step(Action.RETIRE, oldest if is_stable[latest.id] else latest)
+        return Step(Action.RETIRE, oldest) if is_stable[latest.id] else Step(Action.DISCARD, latest)
 
     def _replace(self, old: Job | None, is_validated: bool) -> Step:
         plain, blue, green = names_of(self.name)

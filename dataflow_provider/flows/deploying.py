@@ -116,6 +116,7 @@ class _Deployment:
         steps = {
             Action.WATCH: self._watch,
             Action.RETIRE: self._retire,
+            Action.DISCARD: self._discard,
             Action.ROLL_BACK: self._roll_back,
             Action.FAIL_UNSTABLE: self._fail_unstable,
         }
@@ -152,8 +153,18 @@ class _Deployment:
         labels = self._plan.owner.labels() | {SETTINGS_LABEL: self._settings}
         if previous_id := old.id if old else self._replaced_earlier():
             labels[REPLACES_LABEL] = label_value(previous_id)
-        send(session, session.place, replace(self._request, update=is_update).named(name, labels))
+        try:
+            send(session, session.place, replace(self._request, update=is_update).named(name, labels))
+        except errors.ApiError as error:
+            if old and isinstance(error, errors.JobStateError) and self._has_moved_on(old):
+                return None
+            raise type(error)(f"{error} {self._running_now()}", final=error.final) from None
         return None
+
+    def _has_moved_on(self, job: Job) -> bool:
+        """Another deploy, or a person, can stop the old job between the last look and the update."""
+        self._observe()
+        return not any(seen.id == job.id and seen.current_state == job.current_state for seen in self._seen)
 
     def _replaced_earlier(self) -> str:
         if self._progress.handover:
@@ -177,20 +188,22 @@ class _Deployment:
         self._progress.watched[job.id] = outcome
 
     def _retire(self, old: Job) -> None:
+        self._note(old, was_cancelled=False)
+        if overdue := self._drain(old):
+            self._note(old, was_cancelled=True)
+            cancel_if_overdue(self._session, overdue)
+
+    def _discard(self, bad: Job) -> None:
+        if overdue := self._drain(bad):
+            cancel_if_overdue(self._session, overdue)
+
+    def _drain(self, job: Job) -> Job | None:
+        """The job, if its drain has outlasted `cancel_after`. The next step deals with a drain that ended badly."""
         session = self._session
-        # A bad job that another deploy left is no predecessor of this one's.
-        is_predecessor = old.id not in self._progress.watched or self._progress.watched[old.id].status == "met"
-        if is_predecessor:
-            self._note(old, was_cancelled=False)
-        outcome = session.wait(session.plan(Drains(until_ended=True, patience=self._cancel_after), old))
+        outcome = session.wait(session.plan(Drains(until_ended=True, patience=self._cancel_after), job))
         if outcome.status == "timed_out":
             session.time_out(outcome, "It was left draining." if outcome.job and outcome.job.is_draining else "")
-        if outcome.status == "failed":
-            return  # The job has ended badly, which the next step deals with.
-        drained = session.expect(outcome)
-        if is_predecessor and not drained.has_ended:
-            self._note(old, was_cancelled=True)
-        cancel_if_overdue(session, drained)
+        return None if outcome.status == "failed" or session.expect(outcome).has_ended else outcome.job
 
     def _note(self, old: Job, *, was_cancelled: bool) -> None:
         noted = self._progress.handover
