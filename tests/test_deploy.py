@@ -474,6 +474,14 @@ def test_skip_if_unchanged(dataflow, new_task, strategy):
 # Crashes, kills and clears
 
 
+def at_request(dataflow, calls, carry_out):
+    def crash(task, n):
+        with Killer(dataflow, task).at(calls, skip=n, carry_out=carry_out):
+            return task.run()
+
+    return crash
+
+
 def crash_everywhere(dataflow, new_task, crash, strategy, **arguments):
     """`crash(task, n)` runs a try that dies at its nth chance. Each round deploys a name of its own."""
     for n in itertools.count():
@@ -493,16 +501,31 @@ def crash_everywhere(dataflow, new_task, crash, strategy, **arguments):
 
 @pytest.mark.slow
 @each_strategy
-@pytest.mark.parametrize("carry_out", [False, True], ids=["before", "after"])
-@pytest.mark.parametrize(("kind", "deferrable"), [("flex", True), ("classic", False)])
-def test_a_crash_at_any_request_leaves_one_job(dataflow, new_task, strategy, carry_out, kind, deferrable):
-    def crash(task, n):
-        with Killer(dataflow, task).at(skip=n, carry_out=carry_out):
-            return task.run()
+@pytest.mark.parametrize(
+    ("kind", "deferrable", "carry_out"), [("flex", True, True), ("classic", False, False)], ids=["after", "before"]
+)
+def test_a_crash_at_any_request_leaves_one_job(dataflow, new_task, strategy, kind, deferrable, carry_out):
+    crash = at_request(dataflow, "*", carry_out)
 
     assert crash_everywhere(dataflow, new_task, crash, strategy, kind=kind, deferrable=deferrable) > 15
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("strategy", "call"), [*itertools.product(["drain", "overlap"], ["launch", "stop"]), ("update", "launch")]
+)
+@pytest.mark.parametrize(
+    ("kind", "deferrable", "carry_out"), [("flex", True, False), ("classic", False, True)], ids=["before", "after"]
+)
+def test_a_crash_on_the_other_side_of_a_change_leaves_one_job(
+    dataflow, new_task, strategy, call, kind, deferrable, carry_out
+):
+    crash = at_request(dataflow, call, carry_out)
+
+    assert crash_everywhere(dataflow, new_task, crash, strategy, kind=kind, deferrable=deferrable) > 0
+
+
+@pytest.mark.slow
 @each_strategy
 def test_a_crash_at_any_write_to_airflow_leaves_one_job(dataflow, new_task, strategy):
     def crash(task, n):
@@ -565,6 +588,16 @@ def test_a_signal_to_a_blocking_deploy_stops_nothing(dataflow, new_task, strateg
         assert task.run().died
 
     assert states(dataflow) == ["RUNNING" if strategy == "overlap" else OLD_END[strategy], "RUNNING"]
+
+
+@pytest.mark.parametrize("state", ["failed", "restarting"], ids=["killed", "cleared"])
+def test_a_deploy_that_is_killed_before_its_drain_does_not_begin_it(dataflow, new_task, state):
+    add_old(dataflow)
+    task = new_task(deferrable=False)
+    dataflow.after("launch", lambda _: task.signal_worker(state))
+
+    assert "ended from outside" in str(task.run().error)
+    assert states(dataflow) == ["RUNNING"]
 
 
 @each_strategy

@@ -69,8 +69,7 @@ class _Deployment:
     ) -> None:
         self._session, self._progress = session, session.progress
         self._request, self._stable, self._cancel_after = request, stable, cancel_after
-        self._settings = settings_digest(request)
-        keep = self._settings if skip_if_unchanged else None
+        keep = settings_digest(request) if skip_if_unchanged else None
         self._plan = Deploy(request.job_name, strategy, session.host.owner(), session.progress.started, keep)
         self._seen: list[Job] = []
 
@@ -102,6 +101,9 @@ class _Deployment:
 
     def _take(self, step: Step) -> None:
         action, job, name = step
+        if not self._session.may_launch:
+            # A killed worker lives on for some seconds, and must not begin a drain that no launch will follow.
+            raise errors.JobError(f"The task was ended from outside, so it went no further. {self._running_now()}")
         if action is Action.LAUNCH:
             return self._launch(name, job)
         if action is Action.VALIDATE:
@@ -150,7 +152,7 @@ class _Deployment:
                 return session.pause("The last update may have made a job that Dataflow does not list yet.")
         elif intent and intent.job_name in names_of(self._plan.name) and not (old and old.name == intent.job_name):
             name = intent.job_name
-        labels = self._plan.owner.labels() | {SETTINGS_LABEL: self._settings}
+        labels = self._plan.owner.labels() | {SETTINGS_LABEL: settings_digest(self._request)}
         if previous_id := old.id if old else self._replaced_earlier():
             labels[REPLACES_LABEL] = label_value(previous_id)
         try:
