@@ -676,3 +676,34 @@ def test_bad_input_is_refused_before_any_call(dataflow, new_task, arguments, com
 
     assert isinstance(error, errors.InvalidInputError) and complaint in str(error)
     assert not dataflow.requests
+
+
+# Leftovers and rivals
+
+
+def test_nothing_is_drained_before_validation_even_if_two_jobs_run(dataflow, new_task):
+    add_old(dataflow, name="orders-blue"), add_old(dataflow, name="orders-green")
+
+    result = new_task(template_spec_path="gs://shop/missing.json").run()
+
+    assert "Nothing was drained" in str(result.error) and stops(dataflow) == []
+
+
+def test_a_retry_does_not_replace_a_job_that_came_after_its_first_try(dataflow, new_task):
+    task = new_task(fails())
+    task.run()
+    rival = add_old(dataflow)
+
+    result = task.run()
+
+    assert result.is_final and f"Another deploy launched job orders ({rival.id})" in str(result.error)
+    assert active(dataflow) == [rival] and stops(dataflow) == []
+
+
+@each_mode
+def test_a_bad_overlap_job_whose_drain_fails_is_said_to_have_lost_data(dataflow, new_task, deferrable):
+    add_old(dataflow)
+
+    result = new_task(broken(drain=Stop(polls=3, ends="CANCELLED")), strategy="overlap", deferrable=deferrable).run()
+
+    assert "buffered data may be lost" in str(result.error) and "No such table" in str(result.error)

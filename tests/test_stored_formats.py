@@ -56,7 +56,12 @@ CLEAR_NOTE = {"dataflow_cleared_2b605b97f24796186071": '{"series": "f0d7c93ed12e
 DEPLOY = {"template_spec_path": TEMPLATE, "job_name": "sales", "stable_for": 0, "poll_interval": 0.01}
 DEPLOY_LABELS = LABELS | {"airflow-settings": "42271ccee3cea76f9af7d12a7c90e50c"}
 HANDOVER_KEY = "dataflow_handover_2b605b97f24796186071"
-HANDOVER = {"series": "f0d7c93ed12e9624bfcf-2", "jobId": "2026-01-30_16_00_02-123", "wasCancelled": False}
+HANDOVER = {
+    "series": "f0d7c93ed12e9624bfcf-2",
+    "began": "2026-01-31T00:00:02Z",
+    "jobId": "2026-01-30_16_00_02-123",
+    "drains": ["2026-01-30_16_00_02-123"],
+}
 PROGRESS = {
     "started": "2026-01-31T00:00:02Z",
     "job": JOB,
@@ -240,13 +245,19 @@ def test_a_deploy_still_writes_its_labels_and_its_handover(dataflow):
     result = task.run()
 
     assert result.value["labels"] == DEPLOY_LABELS | {"airflow-replaces": old.id}
-    assert task.store[HANDOVER_KEY].items() >= (HANDOVER | {"jobId": old.id}).items()
+    assert (
+        task.store[HANDOVER_KEY].items()
+        >= (
+            HANDOVER | {"jobId": old.id, "drains": [old.id], "began": result.triggers[0]["progress"]["started"]}
+        ).items()
+    )
     assert result.triggers[-1]["progress"].keys() >= DEPLOY_PROGRESS.keys()
 
 
 @pytest.mark.parametrize("kept_in", ["note", "event"])
 def test_a_stored_handover_tells_of_a_drain_that_was_cancelled(dataflow, kept_in):
-    handover = HANDOVER | {"jobId": dataflow.add_job("sales", "CANCELLED", streaming=True).id}
+    old = dataflow.add_job("sales", "CANCELLED", streaming=True)
+    handover = HANDOVER | {"jobId": old.id, "drains": [old.id]}
     task = the_task(DataflowDeployStreamingJobOperator, tries_so_far=1, **DEPLOY)
 
     if kept_in == "note":

@@ -31,12 +31,15 @@ def settings_digest(request: LaunchRequest) -> str:
 
 
 class Handover(Record):
-    """Saved before an old job is drained, so that a retry still learns how that drain ended."""
+    """What a retry cannot observe. It is saved before each drain."""
 
     series: str
-    job_id: str
-    # `cancel_after` ran out.
-    was_cancelled: bool = False
+    # When the first try began.
+    began: datetime
+    # The job that this deploy replaces, once its drain is due.
+    job_id: str = ""
+    # The drains whose bad end would be a loss that nobody asked for.
+    drains: frozenset[str] = frozenset()
 
 
 class Action(Enum):
@@ -47,7 +50,7 @@ class Action(Enum):
     WATCH = auto()
     # Drain the job that this deploy replaces.
     RETIRE = auto()
-    # Drain a bad job that an earlier try or another deploy left. How that drain ends does not matter.
+    # Drain a bad job that an earlier try or another deploy left.
     DISCARD = auto()
     ROLL_BACK = auto()
     SUCCEED = auto()
@@ -60,7 +63,7 @@ class Action(Enum):
 
 class Step(NamedTuple):
     action: Action
-    # The job that it concerns. For LAUNCH and VALIDATE, the one to replace, if one runs.
+    # The job that it concerns. For LAUNCH, the one to replace, if one runs.
     job: Job | None = None
     name: str = ""
 
@@ -70,12 +73,11 @@ class Deploy:
     name: str
     strategy: str
     owner: Owner
-    started: datetime
     # With `skip_if_unchanged`, the digest of the wanted settings.
     keep_settings: str | None
 
     def next_step(
-        self, seen: list[Job], *, handover: Handover | None, is_validated: bool, is_stable: Mapping[str, bool]
+        self, seen: list[Job], *, handover: Handover, is_validated: bool, is_stable: Mapping[str, bool]
     ) -> Step:
         """`is_stable` has the verdict on each job that this try has watched."""
         new, others = self._sorted_out(seen)
@@ -83,7 +85,10 @@ class Deploy:
             return Step(Action.FAIL_LOSSY_DRAIN, lossy)
         if new:
             return self._finish(new, [job for job in others if job.created < new.created], is_stable)
-        return self._clear_the_way(others, is_stable) or self._replace(others[0] if others else None, is_validated)
+        step = self._clear_the_way(others, handover.began, is_stable) or self._replace(others[0] if others else None)
+        if self.strategy == DRAIN and not is_validated and step.action in (Action.RETIRE, Action.DISCARD):
+            return Step(Action.VALIDATE, name=self.name)
+        return step
 
     def _sorted_out(self, seen: list[Job]) -> tuple[Job | None, list[Job]]:
         """This deploy's job, and the other active ones, oldest first."""
@@ -96,12 +101,12 @@ class Deploy:
                 others.append(job)
         return new, others
 
-    def _clear_the_way(self, others: list[Job], is_stable: Mapping[str, bool]) -> Step | None:
+    def _clear_the_way(self, others: list[Job], began: datetime, is_stable: Mapping[str, bool]) -> Step | None:
         """None once at most one other job is active, and that one runs."""
         for job in others:
             if job.is_batch:
                 return Step(Action.FAIL_BATCH, job)
-            if job.created > self.started and self.owner.kinship(job) is Kinship.FOREIGN:
+            if job.created > began and self.owner.kinship(job) is Kinship.FOREIGN:
                 return Step(Action.FAIL_RIVAL, job)
         for job in others:
             if job.is_starting or not job.is_streaming:
@@ -119,7 +124,7 @@ class Deploy:
             return Step(Action.WATCH, latest)
         return Step(Action.RETIRE, oldest) if is_stable[latest.id] else Step(Action.DISCARD, latest)
 
-    def _replace(self, old: Job | None, is_validated: bool) -> Step:
+    def _replace(self, old: Job | None) -> Step:
         plain, blue, green = names_of(self.name)
         if old and self.keep_settings and old.labels.get(SETTINGS_LABEL) == self.keep_settings:
             return Step(Action.KEEP, old)
@@ -129,7 +134,7 @@ class Deploy:
             return Step(Action.LAUNCH, None, plain)
         if self.strategy == UPDATE:
             return Step(Action.LAUNCH, old, old.name)
-        return Step(Action.RETIRE, old) if is_validated else Step(Action.VALIDATE, old, plain)
+        return Step(Action.RETIRE, old)
 
     def _finish(self, new: Job, older: list[Job], is_stable: Mapping[str, bool]) -> Step:
         if new.id not in is_stable:
@@ -152,7 +157,5 @@ def _is_alive(job: Job) -> bool:
     return not (job.has_ended or job.is_draining or job.is_cancelling)
 
 
-def _lossy_drain(seen: list[Job], handover: Handover | None) -> Job | None:
-    if handover is None or handover.was_cancelled:
-        return None
-    return next((job for job in seen if job.id == handover.job_id and job.current_state in states.LOSSY_ENDS), None)
+def _lossy_drain(seen: list[Job], handover: Handover) -> Job | None:
+    return next((job for job in seen if job.id in handover.drains and job.current_state in states.LOSSY_ENDS), None)

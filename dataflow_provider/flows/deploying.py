@@ -25,7 +25,7 @@ from dataflow_provider.flows.stopping import cancel_if_overdue
 _REFUSALS = {
     Action.FAIL_BATCH: "Job {job} holds the name, but it is a batch job. It was left alone. Choose another job_name.",
     Action.FAIL_RIVAL: "Another deploy launched job {job} after this one began, so this one launched nothing.",
-    Action.FAIL_LOSSY_DRAIN: "The old job {job} ended {job.state_name} instead of DRAINED, so buffered data may be "
+    Action.FAIL_LOSSY_DRAIN: "Job {job} ended {job.state_name} instead of DRAINED, so buffered data may be "
     "lost. Check its output. Clearing this task deploys again.",
 }
 
@@ -70,17 +70,18 @@ class _Deployment:
         self._session, self._progress = session, session.progress
         self._request, self._stable, self._cancel_after = request, stable, cancel_after
         keep = settings_digest(request) if skip_if_unchanged else None
-        self._plan = Deploy(request.job_name, strategy, session.host.owner(), session.progress.started, keep)
+        self._plan = Deploy(request.job_name, strategy, session.host.owner(), keep)
         self._seen: list[Job] = []
 
     def run(self) -> Json:
         progress = self._progress
         progress.handover = progress.handover or self._session.host.recall_handover()
+        self._note()
         while True:
             self._observe()
             step = self._plan.next_step(
                 self._seen,
-                handover=progress.handover,
+                handover=self._handover,
                 is_validated=progress.is_validated,
                 is_stable={job_id: outcome.status == "met" for job_id, outcome in progress.watched.items()},
             )
@@ -96,7 +97,7 @@ class _Deployment:
     def _observe(self) -> None:
         session, progress = self._session, self._progress
         progress.intent = progress.intent or session.host.recall()
-        known = [Job.at(session.place, progress.handover.job_id)] if progress.handover else []
+        known = [Job.at(session.place, job_id) for job_id in self._handover.drains]
         self._seen = look_up(session, names_of(self._plan.name), known + ([progress.job] if progress.job else []))
 
     def _take(self, step: Step) -> None:
@@ -118,7 +119,7 @@ class _Deployment:
         steps = {
             Action.WATCH: self._watch,
             Action.RETIRE: self._retire,
-            Action.DISCARD: self._discard,
+            Action.DISCARD: self._drain,
             Action.ROLL_BACK: self._roll_back,
             Action.FAIL_UNSTABLE: self._fail_unstable,
         }
@@ -157,7 +158,7 @@ class _Deployment:
             labels[REPLACES_LABEL] = label_value(previous_id)
         try:
             send(session, session.place, replace(self._request, update=is_update).named(name, labels))
-        except errors.ApiError as error:
+        except (errors.ApiError, errors.WaitTimeoutError) as error:
             if old and isinstance(error, errors.JobStateError) and self._has_moved_on(old):
                 return None
             raise type(error)(f"{error} {self._running_now()}", final=error.final) from None
@@ -169,8 +170,8 @@ class _Deployment:
         return not any(seen.id == job.id and seen.current_state == job.current_state for seen in self._seen)
 
     def _replaced_earlier(self) -> str:
-        if self._progress.handover:
-            return self._progress.handover.job_id
+        if self._handover.job_id:
+            return self._handover.job_id
         attempt = newest(job for job in self._seen if self._plan.owner.kinship(job) is Kinship.EARLIER_TRY)
         return attempt.labels.get(REPLACES_LABEL, "") if attempt else ""
 
@@ -180,7 +181,8 @@ class _Deployment:
         is_own = kinship in (Kinship.THIS_TRY, Kinship.EARLIER_TRY)
         if is_own and self._progress.job is None:
             take_up(session, job)
-        # What an earlier try saw of its job is past: the job gets a fresh `stable_for`.
+        # A retry gives its job a fresh `stable_for`. Another deploy's job is judged on all that it has reported, as
+        # that deploy would: if the two disagreed, one would drain the old job and the other the new.
         since = self._progress.started if kinship is Kinship.EARLIER_TRY else None
         outcome = session.wait(session.plan(self._stable.model_copy(update={"since": since}), job))
         # Running out of `timeout` is a verdict on this deploy's own job. Other trouble is a verdict on nothing.
@@ -190,27 +192,27 @@ class _Deployment:
         self._progress.watched[job.id] = outcome
 
     def _retire(self, old: Job) -> None:
-        self._note(old, was_cancelled=False)
-        if overdue := self._drain(old):
-            self._note(old, was_cancelled=True)
-            cancel_if_overdue(self._session, overdue)
+        self._note(job_id=old.id)
+        self._drain(old)
 
-    def _discard(self, bad: Job) -> None:
-        if overdue := self._drain(bad):
-            cancel_if_overdue(self._session, overdue)
-
-    def _drain(self, job: Job) -> Job | None:
-        """The job, if its drain has outlasted `cancel_after`. The next step deals with a drain that ended badly."""
+    def _drain(self, job: Job) -> None:
+        """The next step deals with a drain that ended badly."""
         session = self._session
+        self._note(drains=self._handover.drains | {job.id})
         outcome = session.wait(session.plan(Drains(until_ended=True, patience=self._cancel_after), job))
         if outcome.status == "timed_out":
             session.time_out(outcome, "It was left draining." if outcome.job and outcome.job.is_draining else "")
-        return None if outcome.status == "failed" or session.expect(outcome).has_ended else outcome.job
+        if outcome.status != "failed" and not (overdue := session.expect(outcome)).has_ended:
+            self._note(drains=self._handover.drains - {job.id})
+            cancel_if_overdue(session, overdue)
 
-    def _note(self, old: Job, *, was_cancelled: bool) -> None:
-        noted = self._progress.handover
-        if noted is None or noted.job_id != old.id or (was_cancelled and not noted.was_cancelled):
-            handover = Handover(series=self._session.host.task.series, job_id=old.id, was_cancelled=was_cancelled)
+    @property
+    def _handover(self) -> Handover:
+        return self._progress.handover or Handover(series=self._session.host.task.series, began=self._progress.started)
+
+    def _note(self, **changes: object) -> None:
+        handover = self._handover.model_copy(update=changes)
+        if handover != self._progress.handover:
             self._session.host.remember_handover(handover)
             self._progress.handover = handover
 
@@ -227,6 +229,8 @@ class _Deployment:
         verdict = self._progress.watched[new.id]
         if new.is_draining and verdict.status != "met" and not (verdict.job and verdict.job.is_draining):
             new = self._see_out(new)
+        if new.current_state in states.LOSSY_ENDS and verdict.job and not verdict.job.has_ended:
+            aftermath = f"It then ended {new.state_name} instead of DRAINED, so buffered data may be lost."
         aftermath = f"{aftermath} {self._running_now()}".strip()
         if verdict.status == "timed_out":
             session.time_out(verdict, aftermath)
