@@ -20,7 +20,7 @@ from dataflow_provider.core.errors import DataflowError, InvalidInputError
 from dataflow_provider.core.launch_request import SHORTCUTS
 from dataflow_provider.core.record import Json
 from dataflow_provider.core.times import now
-from dataflow_provider.flows import deploying, launching, reading, stopping
+from dataflow_provider.flows import checking, deploying, launching, reading, stopping
 from dataflow_provider.flows.session import Mode, Progress
 from dataflow_provider.host import AirflowHost
 from dataflow_provider.sessions import Access
@@ -30,7 +30,7 @@ Moment = str | datetime
 JobId = str | Mapping[str, Any]
 
 _JOB_DEFAULTS = dict.fromkeys(rules.JOB)
-_WAIT_DEFAULTS = {"poll_interval": 10, "timeout": None}
+_WAIT_DEFAULTS = {"poll_interval": 10, "timeout": None, "log_messages": None}
 _LAUNCH_DEFAULTS = dict.fromkeys(["parameters", "environment", *SHORTCUTS]) | {
     "wait": False,
     "validate_only": False,
@@ -45,7 +45,7 @@ class DataflowHook(BaseHook):
     """Dataflow's operations, with the arguments, checks and results of the operators of the same names.
 
     Calls block, waits included, and raise subclasses of `DataflowError`. Methods that take a job also take
-    `job_name` and `ended_after`. Methods that can wait also take `poll_interval` and `timeout`.
+    `job_name` and `ended_after`. Methods that can wait also take `poll_interval`, `timeout` and `log_messages`.
 
     :param dataflow_conn_id: The connection to use.
     :param project_id: Overrides the connection's project.
@@ -188,6 +188,20 @@ class DataflowHook(BaseHook):
             max_items=max_items,
             **job,
         )
+
+    def check_metric(self, job_id: JobId | None = None, *, metric: str, **more: Any) -> Json:
+        """Check a metric against `equals`, `at_least` or `at_most`, and return it."""
+        given = dict.fromkeys(rules.METRIC_CHECK) | {"metric": metric} | more
+        return self._on_job(checking.check_metric, rules.METRIC_CHECK, job_id=job_id, **given)
+
+    def wait_for_metric(self, job_id: JobId | None = None, *, metric: str, **more: Any) -> Json:
+        """Wait as `DataflowMetricSensor` does, holding the worker."""
+        given = _WAIT_DEFAULTS | dict.fromkeys(rules.METRIC_CHECK) | {"metric": metric} | more
+        return self._on_job(checking.wait_for_metric, {**rules.WAITING, **rules.METRIC_CHECK}, job_id=job_id, **given)
+
+    def job_cost(self, job_id: JobId | None = None, *, prices: Mapping[str, float] | None = None, **job: Any) -> Json:
+        """Estimate what one job has cost so far."""
+        return self._on_job(checking.job_cost, rules.COST, job_id=job_id, prices=prices, **job)
 
     @functools.cached_property
     def _access(self) -> Access:

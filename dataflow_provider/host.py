@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import logging
-import re
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -15,10 +14,12 @@ from airflow.providers.common.compat.sdk import Variable, redact
 from dataflow_provider import _compat
 from dataflow_provider.core.deployment import Handover
 from dataflow_provider.core.errors import DataflowError
+from dataflow_provider.core.failures import without_url_passwords
 from dataflow_provider.core.jobs import Job
 from dataflow_provider.core.launch_request import LaunchRequest
 from dataflow_provider.core.ownership import Intent, Owner, TaskTry
 from dataflow_provider.core.record import Record
+from dataflow_provider.core.tails import Tail
 from dataflow_provider.core.times import in_utc, now
 
 log = logging.getLogger(__name__)
@@ -30,7 +31,7 @@ DEPLOYMENT_VARIABLE = "dataflow_deployment_id"
 
 def mask(text: str) -> str:
     """Hide what Airflow hides in logs, and the password of any URL: a sensor does not know the job's parameters."""
-    return re.sub(r"(://[^/\s:@]{1,200}:)[^/\s@]{1,200}@", r"\1***@", str(redact(text)))
+    return without_url_passwords(str(redact(text)))
 
 
 @contextmanager
@@ -72,17 +73,23 @@ class AirflowHost:
         return Owner(self.task, self._deployment_id(), self._cleared_try(), note.job_id if note else "")
 
     def recall(self) -> Intent | None:
-        return self._read("launch", Intent)
+        return self._read("launch", Intent) if self.task.try_number > 1 else None
 
     def remember(self, intent: Intent | None, *, or_fail: bool = False) -> None:
         self._write("launch", intent, or_fail=or_fail)
 
     def recall_handover(self) -> Handover | None:
-        handover = self._read("handover", Handover)
+        handover = self._read("handover", Handover) if self.task.try_number > 1 else None
         return handover if handover and handover.series == self.task.series else None
 
     def remember_handover(self, handover: Handover) -> None:
         self._write("handover", handover, or_fail=True)
+
+    def recall_tail(self) -> Tail | None:
+        return self._read("messages", Tail)
+
+    def remember_tail(self, tail: Tail) -> None:
+        self._write("messages", tail, or_fail=False)
 
     def note_clear(self) -> None:
         """A clear has already given the task a new id, so its own store is out of reach: use a Variable."""
@@ -107,7 +114,7 @@ class AirflowHost:
         _compat.mask_secret(dict(request.parameters))
 
     def _read(self, topic: str, kind: type[Note]) -> Note | None:
-        if self.task.try_number > 1:
+        if self._context is not None:
             with _best_effort(f"read the note of the last {topic}"):
                 stored = self._context["task_state_store"].get(f"dataflow_{topic}_{self.task.instance}")
                 return kind.model_validate(stored) if stored else None

@@ -17,7 +17,7 @@ from dataflow_provider.client.api import DataflowClient
 from dataflow_provider.client.bridge import run_blocking
 from dataflow_provider.client.evidence import examine
 from dataflow_provider.core.errors import DataflowError
-from dataflow_provider.core.failures import Failure, describe
+from dataflow_provider.core.failures import Evidence, Failure, describe
 from dataflow_provider.core.jobs import Job
 from dataflow_provider.host import mask
 from dataflow_provider.links import FAILURE_KEY, JOB_KEY
@@ -46,7 +46,7 @@ def investigate(context: Any) -> tuple[Failure, str]:
         return _carried_by(error) or _failure_of_task(_compat.key_of(ti), reason) or describe(reason), where
     except Exception as trouble:
         log.warning("Could not look for the task's Dataflow job.", exc_info=True)
-        return describe(reason, unread=mask(f"Its Dataflow job could not be looked up: {trouble!r}")), where
+        return describe(reason, Evidence(unread=mask(f"Its Dataflow job could not be looked up: {trouble!r}"))), where
 
 
 def _own_words(error: object, run_reason: object) -> str:
@@ -88,7 +88,7 @@ def _failure_of_task(key: Any, reason: str) -> Failure | None:
     try:
         client = Access(stored["connId"], None, None, None).client
     except DataflowError as error:
-        return describe(reason, job, unread=f"The job's errors could not be read. {error}")
+        return describe(reason, Evidence(job, unread=f"The job's errors could not be read. {error}"))
     return run_blocking(_examine(client, job, reason))
 
 

@@ -18,11 +18,12 @@ from dataflow_provider.core.errors import DataflowError, InvalidInputError, Wait
 from dataflow_provider.core.record import Json
 from dataflow_provider.core.times import earliest, now
 from dataflow_provider.core.waits import Wait
-from dataflow_provider.flows import reading
+from dataflow_provider.flows import checking, reading
 from dataflow_provider.flows.session import Mode, Progress
 from dataflow_provider.operators.base import Duration, JobTask, WaitingTask
+from dataflow_provider.operators.checks import MetricTask
 
-__all__ = ["DataflowJobSensor"]
+__all__ = ["DataflowJobSensor", "DataflowMetricSensor"]
 
 _UNSUPPORTED = {
     "exponential_backoff": "Raise poll_interval instead.",
@@ -111,3 +112,12 @@ class DataflowJobSensor(DataflowSensor):
     def __init__(self, *, until: str | Sequence[str] | None = None, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self._take(until=until)
+
+
+class DataflowMetricSensor(MetricTask, DataflowSensor):
+    """Wait for what `DataflowMetricCheckOperator` checks. A job that ends without meeting it fails the task at once.
+
+    Returns the metric.
+    """
+
+    flow = checking.wait_for_metric

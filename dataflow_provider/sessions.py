@@ -65,6 +65,7 @@ class Access:
             mode=mode,
             poll_interval=arguments.pop("poll_interval", None),
             timeout=arguments.pop("timeout", None),
+            log_messages=arguments.pop("log_messages", None),
             timeout_from=progress.started,
             execution_deadline=execution_deadline,
         )

@@ -202,7 +202,7 @@ def test_the_error_that_trails_failed_is_waited_for(dataflow, sense):
 def test_a_job_that_failed_long_ago_is_not_waited_on_for_errors(dataflow, sense):
     task = sense(job_id=dataflow.add_job("sales", "FAILED", ended=ago(seconds=51)).id)
 
-    assert task.is_final and "no error message" in str(task.error)
+    assert task.is_final and "gave no reason" in str(task.error)
     assert len(dataflow.calls("messages")) == 1
 
 

@@ -26,6 +26,15 @@ class Call(NamedTuple):
     # Applied to whatever text Dataflow sends back.
     scrub: Callable[[str], str] = str
 
+    @property
+    def is_logging(self) -> bool:
+        return self.permission.startswith("logging.")
+
+    def with_page(self, token: str) -> Call:
+        if self.body:
+            return self._replace(body=self.body | {"pageToken": token})
+        return self._replace(query=(self.query or {}) | {"pageToken": token})
+
     def problem(self, what: str) -> str:
         return f"Could not {self.action} in {self.place}: {what}"
 
@@ -45,7 +54,9 @@ def read_answer(call: Call, response: httpx.Response) -> Json:
     said = shorten(call.scrub(_text_of(error)), 3000) or "The body was not Dataflow's JSON."
     kind, advice = _classify(call, response.status_code, error, said)
     status = f"{response.status_code} {error.get('status', '')}".strip()
-    raise kind(call.problem(f"the answer was {status}: {said} {advice}".strip()))
+    refusal = kind(call.problem(f"the answer was {status}: {said} {advice}".strip()))
+    refusal.advice = advice
+    raise refusal
 
 
 def _text_of(error: Json) -> str:
@@ -89,4 +100,5 @@ def _how_to_allow(call: Call, said: str) -> str:
         return "The caller needs iam.serviceAccounts.actAs (roles/iam.serviceAccountUser) on the workers' account."
     if "Template file failed to load" in said:
         return "Check the path. The caller needs storage.objects.get (roles/storage.objectViewer) on the template."
-    return f"The caller needs {call.permission}, which roles/dataflow.developer grants."
+    role = "roles/logging.viewer" if call.is_logging else "roles/dataflow.developer"
+    return f"The caller needs {call.permission}, which {role} grants."

@@ -13,10 +13,12 @@ from dataflow_provider.core import messages
 from dataflow_provider.core.errors import QuotaError, TransientError, WrongRegionError
 from dataflow_provider.core.jobs import Job, Place
 from dataflow_provider.core.launch_request import LaunchRequest
+from dataflow_provider.core.logs import log_filter
 from dataflow_provider.core.record import Json
 from dataflow_provider.core.times import format_time
 
 _PAGE_SIZE = 1000
+_LOG_PAGE_SIZE = 200
 
 
 @dataclass(frozen=True)
@@ -99,17 +101,28 @@ class DataflowClient:
         query = _query(minimumImportance=importance, startTime=since, endTime=until, pageSize=_PAGE_SIZE)
         return self._pages(Call(action, job.place, "dataflow.messages.list", "GET", path, query))
 
+    def log_pages(self, job: Job, *, errors_only: bool) -> AsyncIterator[Json]:
+        """From Cloud Logging, newest first."""
+        body = {
+            "resourceNames": [f"projects/{job.project_id}"],
+            "filter": log_filter(job, errors_only=errors_only),
+            "orderBy": "timestamp desc",
+            "pageSize": _LOG_PAGE_SIZE,
+        }
+        action = f"read the logs of job {job.id}"
+        return self._pages(Call(action, job.place, "logging.logEntries.list", "POST", "/v2/entries:list", body=body))
+
     async def _send(self, call: Call) -> Json:
         return await self.transport.send(call, attempts=self.attempts)
 
     async def _pages(self, call: Call) -> AsyncIterator[Json]:
         """An empty page is not the last one; only a missing token says so."""
-        token = None
         while True:
-            page = await self._send(call._replace(query={**(call.query or {}), **_query(pageToken=token)}))
+            page = await self._send(call)
             yield page
             if not (token := page.get("nextPageToken")):
                 return
+            call = call.with_page(token)
 
 
 def _launch_call(place: Place, request: LaunchRequest, *, validate_only: bool) -> Call:

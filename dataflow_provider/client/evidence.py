@@ -3,39 +3,37 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import AsyncIterator, Callable
+from contextlib import suppress
 from datetime import datetime, timedelta
+from itertools import islice
 
 from dataflow_provider.client.api import DataflowClient
-from dataflow_provider.core.errors import DataflowError
-from dataflow_provider.core.failures import Failure, describe
+from dataflow_provider.core.diagnosis import diagnose_logs, explains, ranked
+from dataflow_provider.core.errors import DataflowError, PermissionDeniedError
+from dataflow_provider.core.failures import Evidence, Failure, describe, without_middle
 from dataflow_provider.core.jobs import Job
+from dataflow_provider.core.logs import log_line
 from dataflow_provider.core.messages import Message
 from dataflow_provider.core.times import now
 
-_MOST_PAGES = 10
-_MOST_ERRORS = 200
-_LAST_MOMENTS = timedelta(minutes=2)
+_MOST_PAGES = 150
+_MOST_PAGES_WHILE_WAITING = 3
+_MOST_ERRORS_KEPT = 100
+_LONGEST_TEXT = 32_000
+_LAST_MOMENTS = timedelta(minutes=1)
+_MOST_LOG_PAGES = 3
 
 
-async def read_errors(client: DataflowClient, job: Job) -> list[str]:
-    """Messages come oldest first, with no way to reverse them. Of very many, read the first and the last."""
-    errors, is_whole = await _read_from(client, job, None)
-    if not is_whole:
-        end = job.in_state_since if job.has_ended else now()
-        errors += (await _read_from(client, job, end - _LAST_MOMENTS))[0]
-    return errors
-
-
-async def _read_from(client: DataflowClient, job: Job, since: datetime | None) -> tuple[list[str], bool]:
-    errors: dict[str, None] = {}
+async def is_explained(client: DataflowClient, job: Job) -> bool:
+    """Whether waiting for more errors is pointless: one explains the failure, or there are thousands."""
     pages = 0
-    async for page in client.message_pages(job, since=since):
-        errors |= dict.fromkeys(Message.from_api(body).text for body in page.get("jobMessages", []))
-        pages += 1
-        if page.get("nextPageToken") and (pages >= _MOST_PAGES or len(errors) >= _MOST_ERRORS):
-            return list(errors), False
-    return list(errors), True
+    async for errors in _error_pages(client, job, None):
+        pages += bool(errors)
+        if pages > _MOST_PAGES_WHILE_WAITING or any(map(explains, errors)):
+            return True
+    return False
 
 
 async def examine(
@@ -48,18 +46,66 @@ async def examine(
     refresh: bool = False,
     blame: Callable[[str], bool] | None = None,
 ) -> Failure:
-    """Never fails: a failure whose cause cannot be read is still reported. `refresh` reads the job first."""
-
-    async def read() -> list[str]:
-        nonlocal job
-        if refresh:
-            job = await client.get_job(job)
-        return await read_errors(client, job)
-
+    """Never fails, and takes at most `seconds`. `refresh` reads the job first; `blame` picks the errors that count."""
+    evidence = Evidence(job, blames_errors=blame is not None)
+    reading = "The job's errors"
     try:
-        errors = await asyncio.wait_for(read(), seconds)
+        await asyncio.wait_for(_read_errors(client, evidence, seconds / 3, refresh, blame), seconds * 2 / 3)
+        if evidence.needs_logs:
+            reading = "The job's logs, which have the cause,"
+            await asyncio.wait_for(_read_logs(client.trying(3), evidence, mask), seconds / 3)
     except (DataflowError, asyncio.TimeoutError) as error:
-        why = str(error) or f"No answer came in {seconds:g} s."
-        return describe(reason, job, unread=f"The job's errors could not be read. {why}")
-    # Masked before anything is cut, as half a secret is no longer recognised.
-    return describe(reason, job, [mask(error) for error in filter(blame, errors)], blames_errors=blame is not None)
+        evidence.unread = f"{reading} could not be read. {_why_unread(error)}"
+    # Masked before they are cut to size, as half a secret is no longer recognised.
+    evidence.errors = {mask(error): count for error, count in evidence.errors.items()}
+    return describe(reason, evidence)
+
+
+def _why_unread(error: Exception) -> str:
+    # An alert has no room for the whole refusal, and the advice at its end is what matters.
+    if isinstance(error, PermissionDeniedError):
+        return f"That was denied. {error.advice}"
+    return str(error) or "No answer came in time."
+
+
+async def _read_errors(
+    client: DataflowClient, evidence: Evidence, seconds: float, refresh: bool, blame: Callable[[str], bool] | None
+) -> None:
+    """Messages come oldest first, with no way to reverse them. Of too many, this reads the first and the last."""
+    assert evidence.job is not None
+    job = evidence.job = await client.get_job(evidence.job) if refresh else evidence.job
+
+    async def read(since: datetime | None) -> bool:
+        give_up_at, pages = now() + timedelta(seconds=seconds), 0
+        async for errors in _error_pages(client, job, since):
+            counts = Counter(evidence.errors)
+            counts.update(filter(blame, errors))
+            is_full = len(counts) > _MOST_ERRORS_KEPT
+            evidence.errors = dict(islice(ranked(counts).items(), _MOST_ERRORS_KEPT)) if is_full else counts
+            pages += 1
+            if pages >= _MOST_PAGES or now() >= give_up_at:
+                return False
+        return True
+
+    if not await read(None):
+        with suppress(DataflowError):
+            await read((job.in_state_since if job.has_ended else now()) - _LAST_MOMENTS)
+
+
+async def _error_pages(client: DataflowClient, job: Job, since: datetime | None) -> AsyncIterator[list[str]]:
+    async for page in client.message_pages(job, since=since):
+        yield [without_middle(Message.from_api(body).text, _LONGEST_TEXT) for body in page.get("jobMessages", [])]
+
+
+async def _read_logs(client: DataflowClient, evidence: Evidence, mask: Callable[[str], str]) -> None:
+    assert evidence.job is not None
+    lines: list[tuple[str, str]] = []
+    pages = 0
+    # A launcher's traceback is often logged as INFO. Workers log far too much at that level.
+    async for page in client.log_pages(evidence.job, errors_only=not evidence.failed_in_launcher):
+        for severity, text in map(log_line, page.get("entries", [])):
+            lines.append((severity, mask(without_middle(text, _LONGEST_TEXT))))
+        pages += 1
+        if pages >= _MOST_LOG_PAGES:
+            break
+    evidence.from_logs = diagnose_logs(lines[::-1])

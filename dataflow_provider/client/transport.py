@@ -88,7 +88,7 @@ class Transport:
                 headers = await tokens.headers()
             except (CredentialsError, TransientError) as error:
                 raise type(error)(call.problem(str(error))) from None
-            url = (settings.endpoint or "https://dataflow.googleapis.com") + call.path
+            url = _base_url(settings, call) + call.path
             request = pool.request(call.method, url, params=call.query, json=call.body, headers=headers)
             try:
                 response = await _within(settings.request_timeout, request)
@@ -126,6 +126,12 @@ async def _within(seconds: float, request: Awaitable[httpx.Response]) -> httpx.R
     if not done:
         raise asyncio.TimeoutError
     return task.result()
+
+
+def _base_url(settings: Settings, call: Call) -> str:
+    if call.is_logging and not settings.is_local:
+        return "https://logging.googleapis.com"
+    return settings.endpoint or "https://dataflow.googleapis.com"
 
 
 def _open_pool(settings: Settings) -> httpx.AsyncClient:

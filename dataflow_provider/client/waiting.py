@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import asyncio
+from collections.abc import Callable
 from datetime import datetime, timedelta
 from typing import Any, Protocol
 
 from dataflow_provider.client.api import DataflowClient
-from dataflow_provider.client.evidence import read_errors
+from dataflow_provider.client.evidence import is_explained
 from dataflow_provider.client.observing import Observer
 from dataflow_provider.core import errors, states
 from dataflow_provider.core.conditions import Appears, JobCondition, Pause
-from dataflow_provider.core.diagnosis import explains
+from dataflow_provider.core.failures import without_url_passwords
 from dataflow_provider.core.jobs import Job, newest, pick_by_name
+from dataflow_provider.core.tails import Tail
 from dataflow_provider.core.times import earliest, format_time, now
 from dataflow_provider.core.waits import Outcome, Wait
 
@@ -31,8 +33,12 @@ class Log(Protocol):
 
 
 class Waiter:
-    def __init__(self, client: DataflowClient, wait: Wait, log: Log) -> None:
+    def __init__(
+        self, client: DataflowClient, wait: Wait, log: Log, mask: Callable[[str], str] = without_url_passwords
+    ) -> None:
         self.wait = wait
+        self._mask = mask
+        self._has_missed_messages = False
         # The next poll is the retry.
         self._client = client.trying(1)
         self._observer = Observer(self._client)
@@ -54,6 +60,13 @@ class Waiter:
 
     async def look(self) -> Outcome | None:
         """Poll once. None means that the wait goes on."""
+        outcome = await self._decide()
+        # Afterwards, so that the last look has the job's last words.
+        if self.wait.log_messages and self.wait.job and not self._trouble:
+            await self._log_messages(self.wait.job, self.wait.log_messages, is_last=outcome is not None)
+        return outcome and outcome.model_copy(update={"tail": self.wait.tail})
+
+    async def _decide(self) -> Outcome | None:
         is_last = self.wait.deadline is not None and now() >= self.wait.deadline
         outcome = None if self._unexplained else await self._poll_through_trouble()
         if outcome and outcome.status == "failed" and outcome.job and outcome.job.current_state == states.FAILED:
@@ -124,7 +137,9 @@ class Waiter:
         self._saw(job)
         verdict = condition.judge(await self._observer.sight(condition, job))
         if verdict.status == "met" or verdict.status == "failed":
-            return Outcome(status=verdict.status, job=job, reason=verdict.detail)
+            return Outcome(
+                status=verdict.status, job=job, reason=verdict.detail, metric=verdict.metric and verdict.metric.result()
+            )
         if verdict.status == "follow":
             self._log.info("Job %s was replaced by %s, so the wait follows that one.", job, verdict.detail)
             successor = Job.at(job.place, verdict.detail)
@@ -149,12 +164,27 @@ class Waiter:
     async def _is_explained(self, outcome: Outcome) -> bool:
         assert outcome.job is not None
         try:
-            if any(map(explains, await read_errors(self._client, outcome.job))):
+            if await is_explained(self._client, outcome.job):
                 return True
         except errors.DataflowError as error:
             return not isinstance(error, (errors.TransientError, errors.NotFoundError))
         self._note(f"Job {outcome.job} has not said why it failed. Its errors can take 50 s to come.")
         return False
+
+    async def _log_messages(self, job: Job, importance: str, *, is_last: bool) -> None:
+        tail = self.wait.tail if self.wait.tail and self.wait.tail.job_id == job.id else Tail(job_id=job.id)
+        try:
+            async for page in self._client.trying(3 if is_last else 1).message_pages(job, importance, tail.since):
+                lines, tail = tail.read(page)
+                for line in lines:
+                    self._log.info("Dataflow %s", self._mask(str(line)))
+            tail = tail.moved_on()
+        except errors.DataflowError as error:
+            # The verdict does not depend on them.
+            if not self._has_missed_messages:
+                self._log.warning("%s The wait goes on without the job's messages for now.", error)
+            self._has_missed_messages = True
+        self.wait = self.wait.model_copy(update={"tail": tail})
 
     def _saw(self, job: Job) -> None:
         if job != self.wait.job:

@@ -79,7 +79,7 @@ def alert_for(failure: Failure, task: str, medium: Medium) -> Alert:
 
 def _summary(failure: Failure, task: str, medium: Medium) -> str:
     job = failure.job
-    about_job = "The task had no Dataflow job."
+    about_job = "" if failure.unread else "The task had no Dataflow job."
     links = []
     if job:
         state = f", {job.state_name}" if job.current_state else ""
@@ -88,7 +88,9 @@ def _summary(failure: Failure, task: str, medium: Medium) -> str:
     # Where the cause is only the start of the task's own error, there is room for the rest.
     lead = failure.reason if failure.is_own_cause else failure.cause
     hint = failure.hint and f"Hint: {failure.hint}"
-    rest = [_fitted(line, 350, medium) for line in (hint, failure.unread, about_job, task) if line] + links
+    # A job that FAILED speaks for itself. Otherwise the task's account says what was done about it.
+    account = "" if failure.is_own_cause or failure.reason.endswith(("of DONE.", "of RUNNING.")) else failure.reason
+    rest = [_fitted(line, 330, medium) for line in (hint, failure.unread, account, about_job, task) if line] + links
     room = _LONGEST_SUMMARY - sum(len(line) + len(medium.line_break) for line in rest)
     return medium.line_break.join([_fitted(lead, room, medium), *rest])
 

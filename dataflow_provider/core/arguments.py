@@ -7,7 +7,8 @@ from collections.abc import Mapping
 from enum import Enum, auto
 from typing import Any, NamedTuple
 
-from dataflow_provider.core import deployment, jobs, launch_request, messages, names, places, states, values
+from dataflow_provider.core import costs, deployment, jobs, launch_request, messages, names, places, states, values
+from dataflow_provider.core.checks import MetricCheck
 from dataflow_provider.core.errors import InvalidInputError
 from dataflow_provider.core.jobs import JobChoice
 from dataflow_provider.core.values import Reader, Unrendered, one_of, optional
@@ -48,6 +49,7 @@ def _pattern(value: object) -> str:
         raise InvalidInputError(f"has {values.shown(pattern)}, which is no regular expression: {error}.") from None
 
 
+_IMPORTANCE = one_of(messages.PREFIX, messages.IMPORTANCES)
 _FLAG = Rule(values.flag)
 _MOMENT = Rule(optional(values.moment))
 _DURATION = Rule(optional(values.duration))
@@ -59,7 +61,11 @@ CONNECTION: Rules = {
     "region": Rule(optional(places.region)),
     "request_timeout": Rule(optional(values.request_timeout)),
 }
-WAITING: Rules = {"poll_interval": Rule(values.interval), "timeout": _DURATION}
+WAITING: Rules = {
+    "poll_interval": Rule(values.interval),
+    "timeout": _DURATION,
+    "log_messages": Rule(optional(_IMPORTANCE)),
+}
 JOB: Rules = {"job_id": Rule(optional(names.job_id)), "job_name": _JOB_NAME, "ended_after": _MOMENT}
 
 FLEX: Rules = {"template_spec_path": Rule(launch_request.template_path)}
@@ -93,6 +99,14 @@ STOP: Rules = {
     "cancel_after": _DURATION,
 }
 STATE: Rules = {"until": Rule(_states)}
+_BOUNDS = ("equals", "at_least", "at_most")
+METRIC_CHECK: Rules = {
+    "metric": Rule(values.text),
+    "step": Rule(optional(values.text)),
+    "namespace": Rule(optional(values.text)),
+    **dict.fromkeys(_BOUNDS, Rule(optional(values.number))),
+}
+COST: Rules = {"prices": Rule(costs.read_prices)}
 LIST_JOBS: Rules = {
     "filter": Rule(one_of("", ["ALL", "ACTIVE", "TERMINATED"])),
     "name_filter": Rule(optional(values.text)),
@@ -102,7 +116,7 @@ LIST_JOBS: Rules = {
 }
 METRICS: Rules = {"since": _MOMENT, "max_items": Rule(values.whole_number(1, 5000))}
 MESSAGES: Rules = {
-    "minimum_importance": Rule(one_of(messages.PREFIX, messages.IMPORTANCES)),
+    "minimum_importance": Rule(_IMPORTANCE),
     "since": _MOMENT,
     "until": _MOMENT,
     "max_items": Rule(values.whole_number(1, 1000)),
@@ -129,8 +143,18 @@ def check_together(arguments: Mapping[str, Any]) -> None:
         raise InvalidInputError("cancel_after limits a drain. Remove it, or request DRAINED.")
     if known.get("since") and known.get("until") and known["since"] >= known["until"]:
         raise InvalidInputError("since must be earlier than until.")
+    if "metric" in arguments:
+        _check_bounds(arguments, known, given)
     if "strategy" in arguments:
         _check_deploy(arguments, known, given)
+
+
+def _check_bounds(arguments: Mapping[str, Any], known: Mapping[str, Any], given: set[str]) -> None:
+    if set(_BOUNDS) <= arguments.keys() and not given.intersection(_BOUNDS):
+        raise InvalidInputError("Give equals, at_least or at_most: there is nothing to compare the metric with.")
+    rising = [known[name] for name in ("at_least", "equals", "at_most") if known.get(name) is not None]
+    if rising != sorted(rising):
+        raise InvalidInputError("No value can meet at_least, equals and at_most as they are given. Correct one.")
 
 
 def _check_deploy(arguments: Mapping[str, Any], known: Mapping[str, Any], given: set[str]) -> None:
@@ -154,7 +178,7 @@ def _is_flex(arguments: Mapping[str, Any]) -> bool | None:
 
 
 def assemble(arguments: Mapping[str, Any]) -> dict[str, Any]:
-    """Fold the arguments that choose a job into `job`, and those that describe a launch into `request`."""
+    """Fold the arguments that choose a job into `job`, a launch's into `request`, and a check's into `check`."""
     rest = dict(arguments)
     if "job_id" in rest:
         by_id, name, ended_after = (rest.pop(key) for key in JOB)
@@ -163,4 +187,6 @@ def assemble(arguments: Mapping[str, Any]) -> dict[str, Any]:
         rest["request"] = launch_request.build(rest)
         for key in {*FLEX, *CLASSIC, *LAUNCH} - {"wait", "validate_only"}:
             rest.pop(key, None)
+    if "metric" in rest:
+        rest["check"] = MetricCheck(**{key: rest.pop(key) for key in METRIC_CHECK})
     return rest

@@ -6,13 +6,16 @@ Conditions are stored in deferred triggers, by `kind`.
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from datetime import datetime, timedelta
 from typing import Annotated, Literal, NamedTuple
 
 from pydantic import Field
 
 from dataflow_provider.core import states
+from dataflow_provider.core.checks import MetricCheck
 from dataflow_provider.core.jobs import Job
+from dataflow_provider.core.metrics import Metric
 from dataflow_provider.core.record import Record
 
 
@@ -24,12 +27,14 @@ class Sight(NamedTuple):
     # Read only for the conditions that look at them.
     workers_since: datetime | None = None
     has_errors: bool = False
+    metrics: Sequence[Metric] = ()
 
 
 class Verdict(NamedTuple):
     status: Literal["waiting", "met", "failed", "follow", "request"]
     # Why it failed or still waits; the successor's id to follow; the state to request.
     detail: str = ""
+    metric: Metric | None = None
 
 
 WAITING = Verdict("waiting")
@@ -115,6 +120,32 @@ class IsStable(Record):
             return Verdict("waiting", "It has no workers yet.")
         began = max(sight.workers_since, job.in_state_since, self.since or sight.workers_since)
         return MET if sight.now - began >= self.lasting else Verdict("waiting", "It has workers.")
+
+
+class MetricHolds(Record):
+    kind: Literal["metric-holds"] = "metric-holds"
+    check: MetricCheck
+
+    def __str__(self) -> str:
+        return f"to have {self.check}"
+
+    def can_judge(self, job: Job) -> bool:
+        """A batch job's figures count once it is DONE: no errors so far is not no errors."""
+        good = (states.RUNNING, states.DRAINING, states.DRAINED, states.DONE) if job.is_streaming else (states.DONE,)
+        return job.current_state in good and not job.is_cancelling
+
+    def judge(self, sight: Sight) -> Verdict:
+        job = sight.job
+        if job.current_state == states.UPDATED and job.replaced_by_job_id:
+            return Verdict("follow", job.replaced_by_job_id)
+        if not self.can_judge(job):
+            if job.has_ended:
+                return failed(job, f"ended {job.state_name}, so its metrics prove nothing.")
+            return Verdict("waiting", f"Its metrics count once it is {'RUNNING' if job.is_streaming else 'DONE'}.")
+        metric, problem, can_change = self.check.compare(list(sight.metrics))
+        if not problem:
+            return Verdict("met", metric=metric)
+        return Verdict("waiting", f"It {problem}") if can_change and not job.has_ended else failed(job, problem)
 
 
 class Cancels(Record):
@@ -207,5 +238,5 @@ class Pause(Record):
     kind: Literal["pause"] = "pause"
 
 
-JobCondition = Reaches | Ends | Starts | IsStable | Cancels | CancelsIfBatch | Drains
+JobCondition = Reaches | Ends | Starts | IsStable | MetricHolds | Cancels | CancelsIfBatch | Drains
 Condition = Annotated[JobCondition | Appears | Pause, Field(discriminator="kind")]

@@ -31,6 +31,8 @@ class DataflowError(Exception):
     """Base class. `final` says that a retry of the task would not help."""
 
     final = False
+    # What to do. The message ends with it.
+    advice = ""
 
     def __init__(self, message: str, *, final: bool | None = None, failure: Failure | None = None) -> None:
         super().__init__(message)

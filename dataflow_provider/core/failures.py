@@ -2,9 +2,22 @@
 
 from __future__ import annotations
 
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
 from dataflow_provider.core import states
-from dataflow_provider.core.diagnosis import cause_line, ranked
+from dataflow_provider.core.diagnosis import (
+    LAUNCHER_CRASH,
+    LAUNCHER_TIMEOUT,
+    USER_EXCEPTION,
+    Finding,
+    Worth,
+    diagnose,
+    ranked,
+)
 from dataflow_provider.core.jobs import Job
+from dataflow_provider.core.logs import logs_url
 from dataflow_provider.core.record import Record
 
 _MOST_ERRORS = 10
@@ -20,7 +33,7 @@ class Failure(Record):
     cause: str
     hint: str = ""
     errors: tuple[str, ...] = ()
-    # Why the job's errors are missing.
+    # What could not be read about the job, and why.
     unread: str = ""
     job: Job | None = None
 
@@ -30,48 +43,89 @@ class Failure(Record):
         return self.cause == _one_line(self.reason)
 
     def __str__(self) -> str:
-        parts = [self.reason]
-        if not self.is_own_cause:
-            parts[0] += f" Cause: {self.cause}"
-        parts += [self.hint, self.unread]
+        parts = [self.reason if self.is_own_cause else f"{self.reason} Cause: {self.cause}"]
+        parts += [self.hint and f"Hint: {self.hint}", self.unread]
         if self.errors:
             parts += ["The job's errors:", *self.errors]
         if self.job:
-            parts.append(f"Job: {self.job.url}")
+            parts += [f"Job: {self.job.url}", f"Logs: {logs_url(self.job)}"]
         return "\n".join(filter(None, parts))
 
 
-def describe(
-    reason: str,
-    job: Job | None = None,
-    errors: list[str] | None = None,
-    unread: str = "",
-    *,
-    blames_errors: bool = False,
-) -> Failure:
-    """Errors alone do not fail a job, as work is retried, so by default they are the cause only of one that FAILED."""
-    best = ranked(errors or [])[:_MOST_ERRORS]
-    has_failed = job is not None and job.current_state == states.FAILED
-    if has_failed and not best and not unread:
-        unread = "Dataflow gave no error message for the job. Its logs may have one."
+@dataclass
+class Evidence:
+    """What has been read about a job so far."""
+
+    job: Job | None = None
+    # How often each text came.
+    errors: Mapping[str, int] = field(default_factory=dict)
+    from_logs: Finding | None = None
+    unread: str = ""
+    # Errors alone do not fail a job, as work is retried. Unless this is set, they explain only one that FAILED.
+    blames_errors: bool = False
+
+    @property
+    def is_at_fault(self) -> bool:
+        return self.blames_errors or (self.job is not None and self.job.current_state == states.FAILED)
+
+    @property
+    def from_errors(self) -> Finding | None:
+        return next(map(diagnose, ranked(self.errors)), None)
+
+    @property
+    def needs_logs(self) -> bool:
+        best = self.from_errors
+        return self.is_at_fault and (best is None or best.kind.worth <= Worth.POINTS_ELSEWHERE)
+
+    @property
+    def failed_in_launcher(self) -> bool:
+        best = self.from_errors
+        is_untyped = self.job is not None and not self.job.type
+        return is_untyped or (best is not None and best.kind in (LAUNCHER_CRASH, LAUNCHER_TIMEOUT))
+
+
+def describe(reason: str, evidence: Evidence | None = None) -> Failure:
+    evidence = evidence or Evidence()
+    finding = _best_finding(evidence) if evidence.is_at_fault else None
+    unread = evidence.unread
+    if evidence.is_at_fault and not unread and (finding is None or finding.kind.worth is Worth.NOTHING):
+        unread = "Dataflow gave no reason, in the job's messages or in the end of its logs."
     return Failure(
         reason=shorten(reason, _LONGEST_ERROR),
-        cause=_one_line(cause_line(best[0]) if best and (has_failed or blames_errors) else reason),
-        errors=tuple(_without_middle(error) for error in best),
+        cause=_one_line(finding.line if finding else reason),
+        hint=finding.kind.hint if finding else "",
+        errors=tuple(without_middle(error, _LONGEST_ERROR) for error in list(ranked(evidence.errors))[:_MOST_ERRORS]),
         unread=unread,
-        job=job,
+        job=evidence.job,
     )
+
+
+def _best_finding(evidence: Evidence) -> Finding | None:
+    logged, said = evidence.from_logs, evidence.from_errors
+    if logged is None or said is None:
+        return logged or said
+    if logged.kind.worth is Worth.UNKNOWN and said.kind.worth is Worth.POINTS_ELSEWHERE:
+        # Any error line says more than "see the logs", but not more than "the worker was lost".
+        return Finding(said.kind, logged.line) if said.kind is LAUNCHER_CRASH else said
+    # An exception in the launcher is no fault of the data.
+    is_in_launcher = logged.kind is USER_EXCEPTION and evidence.failed_in_launcher
+    return Finding(LAUNCHER_CRASH, logged.line) if is_in_launcher else logged
+
+
+def without_url_passwords(text: str) -> str:
+    return re.sub(r"(://[^/\s:@]{1,200}:)[^/\s@]{1,200}@", r"\1***@", text)
 
 
 def shorten(text: str, limit: int) -> str:
     return text if len(text) <= limit else text[: max(limit - 1, 0)] + "…"
 
 
-def _one_line(text: str) -> str:
-    return shorten(" ".join(text.split()), _LONGEST_CAUSE)
-
-
-def _without_middle(error: str) -> str:
+def without_middle(error: str, limit: int) -> str:
     """Python puts the exception last, and Java first."""
-    half = _LONGEST_ERROR // 2
-    return error if len(error) <= _LONGEST_ERROR else f"{error[:half]}\n…\n{error[-half:]}"
+    half = limit // 2 - 2
+    return error if len(error) <= limit else f"{error[:half]}\n …\n{error[-half:]}"
+
+
+def _one_line(text: str) -> str:
+    printable = "".join(c for c in " ".join(text[: 4 * _LONGEST_CAUSE].split()) if c.isprintable())
+    return shorten(printable, _LONGEST_CAUSE)

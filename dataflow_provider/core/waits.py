@@ -8,7 +8,8 @@ from typing import Literal
 from dataflow_provider.core.conditions import CancelsIfBatch, Condition
 from dataflow_provider.core.jobs import Job, Place
 from dataflow_provider.core.ownership import UNLISTED_AT_MOST
-from dataflow_provider.core.record import Record
+from dataflow_provider.core.record import Json, Record
+from dataflow_provider.core.tails import Tail
 
 _LONGEST_BACKOFF = timedelta(minutes=5)
 _CANCEL_INTERVAL = timedelta(seconds=5)
@@ -25,6 +26,9 @@ class Wait(Record):
     poll_interval: timedelta
     not_before: datetime | None = None
     deadline: datetime | None = None
+    # The least importance of the job's messages to log, and how far they have been logged.
+    log_messages: str | None = None
+    tail: Tail | None = None
 
     @property
     def place(self) -> Place:
@@ -42,6 +46,8 @@ class Outcome(Record):
     reason: str = ""
     # For "error": the name of its class in `errors`.
     error: str = ""
+    metric: Json | None = None
+    tail: Tail | None = None
 
 
 def backoff(poll_interval: timedelta, pauses_so_far: int, jitter: float) -> timedelta:

@@ -22,6 +22,7 @@ from dataflow_provider.core.jobs import Job, Place
 from dataflow_provider.core.launch_request import LaunchRequest
 from dataflow_provider.core.ownership import Intent, Owner, TaskTry
 from dataflow_provider.core.record import Json, Record
+from dataflow_provider.core.tails import Tail
 from dataflow_provider.core.times import earliest, now
 from dataflow_provider.core.waits import Outcome, Wait, backoff, startup_allowance
 
@@ -43,6 +44,8 @@ class Host(Protocol):
     def remember(self, intent: Intent | None, *, or_fail: bool = False) -> None: ...
     def recall_handover(self) -> Handover | None: ...
     def remember_handover(self, handover: Handover) -> None: ...
+    def recall_tail(self) -> Tail | None: ...
+    def remember_tail(self, tail: Tail) -> None: ...
     def announce(self, job: Job) -> None: ...
     def mask(self, text: str) -> str: ...
     def keep_secret(self, request: LaunchRequest) -> None: ...
@@ -59,6 +62,7 @@ class Progress(Record):
     outcomes: dict[str, Outcome] = Field(default_factory=dict)
     # The key in `outcomes` of the wait that is deferred.
     pending: str = ""
+    tails: dict[str, Tail] = Field(default_factory=dict)
     pauses: int = 0
     refusals: int = 0
     # A launch that may have made a job.
@@ -102,6 +106,7 @@ class Session:
     # Whether the task's batch job goes down with the task.
     cancels_on_kill: bool = False
     may_launch: bool = True
+    log_messages: str | None = None
 
     def run(self, flow: Callable[..., Json], arguments: Json) -> Json:
         try:
@@ -165,10 +170,19 @@ class Session:
         key = f"{wait.job.id if wait.job else ''} {wait.condition.model_dump_json()}"
         if key not in self.progress.outcomes:
             self.progress.outcomes[key] = self._carry_out(wait, key)
-        return self.progress.outcomes[key]
+        outcome = self.progress.outcomes[key]
+        if outcome.tail:
+            self.progress.tails[outcome.tail.job_id] = outcome.tail
+            self.progress.outcomes[key] = outcome.model_copy(update={"tail": None})
+        return outcome
 
     def _carry_out(self, wait: Wait, key: str) -> Outcome:
-        waiter = Waiter(self.client, wait, self.log)
+        # A sensor that is rescheduled keeps no progress.
+        keeps_tail = self.mode is Mode.RESCHEDULE and self.log_messages
+        if self.log_messages and wait.job:
+            tail = self.host.recall_tail() if keeps_tail else self.progress.tails.get(wait.job.id)
+            wait = wait.model_copy(update={"log_messages": self.log_messages, "tail": tail})
+        waiter = Waiter(self.client, wait, self.log, self.host.mask)
         # Look once here: a deferral that ends at once costs more than a call, and Airflow can mishandle it.
         if outcome := run_blocking(waiter.look_until_sure() if self.mode is Mode.RESCHEDULE else waiter.look()):
             return outcome
@@ -176,6 +190,8 @@ class Session:
         waiter.wait = waiter.wait.model_copy(update={"not_before": now() + waiter.interval})
         if self.mode is Mode.BLOCK:
             return run_blocking(waiter.run())
+        if keeps_tail and waiter.wait.tail and waiter.wait.tail != wait.tail:
+            self.host.remember_tail(waiter.wait.tail)
         self.progress.pending = key
         raise Suspended(waiter.wait)
 

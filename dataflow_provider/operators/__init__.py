@@ -1,5 +1,6 @@
 """The Dataflow operators."""
 
+from dataflow_provider.operators.checks import DataflowJobCostOperator, DataflowMetricCheckOperator
 from dataflow_provider.operators.deploy import DataflowDeployStreamingJobOperator
 from dataflow_provider.operators.launch import (
     DataflowLaunchClassicTemplateOperator,
@@ -17,9 +18,11 @@ __all__ = [
     "DataflowDeployStreamingJobOperator",
     "DataflowGetJobMetricsOperator",
     "DataflowGetJobOperator",
+    "DataflowJobCostOperator",
     "DataflowLaunchClassicTemplateOperator",
     "DataflowLaunchFlexTemplateOperator",
     "DataflowListJobMessagesOperator",
     "DataflowListJobsOperator",
+    "DataflowMetricCheckOperator",
     "DataflowStopJobOperator",
 ]

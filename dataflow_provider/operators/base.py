@@ -72,7 +72,7 @@ class DataflowTask(CheckedOperator):
             self._session = self._open_session(context, arguments, progress)
             return self._session.run(flow, arguments)
         except DataflowError as error:
-            error.failure = error.failure or describe(mask(str(error)), progress.job)
+            error.failure = error.failure or describe(mask(str(error))).model_copy(update={"job": progress.job})
             context["ti"].xcom_push(key=FAILURE_KEY, value=error.failure.to_json())
             self._raise_for_airflow(error)
 
@@ -123,6 +123,8 @@ class WaitingTask(DataflowTask):
     :param deferrable: Wait in the triggerer. With False, the task holds its worker.
     :param poll_interval: Time between two looks at the job.
     :param timeout: How long to wait. A task that runs out of it is not retried.
+    :param log_messages: Copy the job's messages of this importance and above, and changes in its number of workers,
+        into the task's log: DEBUG, DETAILED, BASIC, WARNING or ERROR.
     """
 
     own_rules: ClassVar[rules.Rules] = {**rules.WAITING, "deferrable": rules.Rule(values.flag)}
@@ -133,10 +135,11 @@ class WaitingTask(DataflowTask):
         deferrable: bool = True,
         poll_interval: Duration = 10,
         timeout: Duration | None = None,
+        log_messages: str | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        self._take(deferrable=deferrable, poll_interval=poll_interval, timeout=timeout)
+        self._take(deferrable=deferrable, poll_interval=poll_interval, timeout=timeout, log_messages=log_messages)
 
     def resume(self, context: Any, event: Json) -> Json:
         """Where a deferred task carries on. The name is stored with the task."""
