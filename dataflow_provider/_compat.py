@@ -6,8 +6,10 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 import jinja2
+from airflow.providers.common.compat.sdk import XCom
 from airflow.sdk.definitions.context import render_template_to_string
 from airflow.sdk.exceptions import AirflowRescheduleException, AirflowRuntimeError, XComNotFound
+from airflow.sdk.execution_time import task_runner
 from airflow.sdk.execution_time.task_runner import RuntimeTaskInstance
 from airflow.sdk.log import mask_secret
 from asgiref.sync import sync_to_async
@@ -59,6 +61,11 @@ async def task_state_in_triggerer(ti: Any) -> str | None:
 def task_states(context: Any) -> dict[tuple[str, int], str | None]:
     """For a DAG's callback: the state of each task of the run, by task id and map index."""
     dag, run_id = context["dag"], context["run_id"]
+    if not _has_supervisor():
+        from airflow.models.taskinstance import TaskInstance
+
+        rows = _rows(TaskInstance, dag_id=dag.dag_id, run_id=run_id)
+        return {(row.task_id, row.map_index): row.state for row in rows}
     states = RuntimeTaskInstance.get_task_states(dag_id=dag.dag_id, run_ids=[run_id]).get(run_id, {})
     found = {}
     for key, state in states.items():
@@ -79,6 +86,28 @@ class TaskKey(NamedTuple):
 
 def key_of(ti: Any) -> Any:
     return TaskKey(ti.dag_id, ti.task_id, ti.run_id, map_index_of(ti))
+
+
+def read_xcom(task: Any, key: str) -> Any:
+    """For a callback. `task` is a TaskKey."""
+    if _has_supervisor():
+        return XCom.get_value(key=key, ti_key=task)
+    from airflow.models.xcom import XComModel
+
+    return next(map(XCom.deserialize_value, _rows(XComModel, key=key, **task._asdict())), None)
+
+
+def _has_supervisor() -> bool:
+    """Under `dag.test()`, a DAG's own callback has none to ask, and may read the database instead."""
+    return getattr(task_runner, "SUPERVISOR_COMMS", None) is not None
+
+
+def _rows(model: Any, **columns: object) -> list[Any]:
+    from airflow.utils.session import create_session
+
+    # A session of its own: closing the thread's shared one would end the caller's transaction.
+    with create_session(scoped=False) as session:
+        return list(session.query(model).filter_by(**columns))
 
 
 def link_key(link: Any) -> str:

@@ -9,8 +9,6 @@ from __future__ import annotations
 import logging
 from typing import Any
 
-from airflow.providers.common.compat.sdk import XCom
-
 from dataflow_provider import _compat
 from dataflow_provider._compat import TaskKey
 from dataflow_provider.client.api import DataflowClient
@@ -28,7 +26,7 @@ log = logging.getLogger(__name__)
 _DATAFLOW_SECONDS = 10
 _MOST_TASKS_TRIED = 20
 # A run that times out leaves its unfinished tasks skipped.
-_SUSPECT_STATES = ("failed", "skipped", "deferred", "running")
+_CUT_SHORT = ("skipped", "deferred", "running")
 
 
 def investigate(context: Any) -> tuple[Failure, str]:
@@ -69,7 +67,7 @@ def _failure_of_run(context: Any, reason: str) -> tuple[Failure, str] | None:
     """A DAG's callback is handed any one task, not the one that failed."""
     states = _compat.task_states(context)
     failed = sorted(task for task, state in states.items() if state == "failed")
-    cut_short = sorted(task for task, state in states.items() if state in _SUSPECT_STATES[1:])
+    cut_short = sorted(task for task, state in states.items() if state in _CUT_SHORT)
     suspects = failed + (cut_short if context["reason"] == "timed_out" or not failed else [])
     keys = [TaskKey(context["dag"].dag_id, task_id, context["run_id"], index) for task_id, index in suspects]
     others = f" ({len(failed)} tasks failed)" if len(failed) > 1 else ""
@@ -79,10 +77,10 @@ def _failure_of_run(context: Any, reason: str) -> tuple[Failure, str] | None:
     return (describe(reason), _task_line(keys[0]) + others) if failed else None
 
 
-def _failure_of_task(key: Any, reason: str) -> Failure | None:
-    if stored := XCom.get_value(key=FAILURE_KEY, ti_key=key):
+def _failure_of_task(key: TaskKey, reason: str) -> Failure | None:
+    if stored := _compat.read_xcom(key, FAILURE_KEY):
         return Failure.model_validate(stored)
-    if not (stored := XCom.get_value(key=JOB_KEY, ti_key=key)):
+    if not (stored := _compat.read_xcom(key, JOB_KEY)):
         return None
     job = Job.model_validate(stored["job"])
     try:

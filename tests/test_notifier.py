@@ -5,8 +5,6 @@ import email.policy
 import json
 import os
 import socket
-import threading
-from http.server import BaseHTTPRequestHandler, HTTPServer
 from types import SimpleNamespace
 
 import pytest
@@ -14,11 +12,18 @@ from aiosmtpd.controller import Controller
 from airflow.providers.slack.notifications.slack_webhook import SlackWebhookNotifier
 from airflow.providers.smtp.notifications.smtp import SmtpNotifier
 from airflow.sdk import DAG, task
+from airflow.sdk.log import mask_secret
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
+from dataflow_provider.core.alerts import HTML, ONE_LINE, PLAIN, SLACK, alert_for
+from dataflow_provider.core.failures import Evidence, describe
+from dataflow_provider.core.jobs import Job, Place
 from dataflow_provider.emulator import Script
 from dataflow_provider.notifications import DataflowFailureNotifier
 from dataflow_provider.operators import DataflowLaunchFlexTemplateOperator
 from dataflow_provider.sensors import DataflowJobSensor
+from tests.support.webhook import webhook
 
 CAUSE = "ValueError: <!channel> a & <b>b</b> {{ 7 * 7 }}"
 TRACEBACK = f'Traceback (most recent call last):\n  File "sales.py", line 3, in <module>\n{CAUSE}'
@@ -37,21 +42,9 @@ def collect(alerts):
 @pytest.fixture
 def slack(monkeypatch):
     """The bodies that a webhook received."""
-    posts = []
-
-    class Webhook(BaseHTTPRequestHandler):
-        def do_POST(self):
-            posts.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
-            self.send_response(200)
-            self.end_headers()
-            self.wfile.write(b"ok")
-
-    with HTTPServer(("127.0.0.1", 0), Webhook) as server:
-        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
-        connection = {"conn_type": "slackwebhook", "password": f"http://127.0.0.1:{server.server_port}/hook"}
-        monkeypatch.setenv("AIRFLOW_CONN_SLACK_DEFAULT", json.dumps(connection))
+    with webhook() as (url, posts):
+        monkeypatch.setenv("AIRFLOW_CONN_SLACK_DEFAULT", json.dumps({"conn_type": "slackwebhook", "password": url}))
         yield posts
-        server.shutdown()
 
 
 @pytest.fixture
@@ -88,7 +81,8 @@ def test_a_callback_gets_every_attribute_as_plain_text(dataflow, run_dag, collec
     run_dag(failing_dag(dataflow, collect, TRACEBACK))
 
     [alert], [job] = alerts, dataflow.jobs
-    assert (alert.cause, alert.errors, alert.hint) == (CAUSE, [TRACEBACK], "")
+    assert (alert.cause, alert.errors) == (CAUSE, [TRACEBACK])
+    assert alert.summary.startswith(f"{CAUSE}\nHint: The pipeline's code raised this")
     assert (alert.job_id, alert.job_name, alert.state) == (job.id, "sales-0", "JOB_STATE_FAILED")
     assert f"/dataflow/jobs/us-central1/{job.id}?project=example-project" in alert.job_url
     assert job.id in alert.logs_url
@@ -111,6 +105,68 @@ def test_each_try_of_a_launch_alerts_with_its_own_job(dataflow, run_dag, collect
 
     assert [alert.cause for alert in alerts] == ["First", "Second"]
     assert [alert.job_id for alert in alerts] == [job.id for job in dataflow.jobs]
+
+
+def test_each_mapped_task_and_the_dag_alert_with_the_right_job(dataflow, run_dag, collect, alerts):
+    good = dataflow.add_job("good", "DONE")
+    bad = [dataflow.add_job(name, script=Script(["RUNNING", "FAILED"], errors=[name])) for name in ("one", "two")]
+    with DAG("sales", on_failure_callback=collect) as dag:
+        DataflowJobSensor.partial(task_id="wait", poll_interval=0.01, on_failure_callback=collect).expand(
+            job_id=[job.id for job in (good, *bad)]
+        )
+
+    run_dag(dag)
+
+    *of_tasks, of_dag = alerts
+    assert {(alert.cause, alert.job_id) for alert in of_tasks} == {(job.name, job.id) for job in bad}
+    assert (of_dag.cause, of_dag.job_id) == ("one", bad[0].id)
+    assert "sales.wait[1]" in of_dag.summary and "2 tasks failed" in of_dag.summary
+
+
+@pytest.mark.parametrize(("error", "words"), [("Trigger timeout", "No triggerer"), ("Trigger failure", "failure")])
+def test_a_deferral_that_airflow_ends_alerts_with_its_job(dataflow, run_dag, collect, alerts, error, words):
+    class Abandoned(DataflowJobSensor):
+        """`dag.test()` has no scheduler, so this resumes the way that one would."""
+
+        def resume_execution(self, next_method, next_kwargs, context):
+            return super().resume_execution("__fail__", {"error": error}, context)
+
+    job = dataflow.add_job("sales", script=Script(["RUNNING"] * 4 + ["DONE"]))
+    with DAG("sales") as dag:
+        Abandoned(task_id="wait", job_id=job.id, poll_interval=0.01, deferrable=True, on_failure_callback=collect)
+
+    run_dag(dag)
+
+    [alert] = alerts
+    assert alert.job_id == job.id and words in alert.summary
+
+
+def test_secrets_are_masked_in_every_attribute(dataflow, run_dag, collect, alerts):
+    mask_secret("correct-horse-battery")
+
+    run_dag(failing_dag(dataflow, collect, "OSError: correct-horse-battery at postgres://app:staple@db/shop"))
+
+    [alert] = alerts
+    assert alert.cause == "OSError: *** at postgres://app:***@db/shop"
+    assert "horse" not in repr(alert) and "staple" not in repr(alert)
+
+
+texts = st.builds(
+    lambda text, times: text * times, st.text("a<&'@ \n\u00e9", max_size=6), st.sampled_from([1, 60, 2000])
+)
+
+
+@pytest.mark.parametrize("medium", [PLAIN, ONE_LINE, SLACK, HTML], ids=["plain", "subject", "slack", "html"])
+@settings(derandomize=True, database=None, deadline=None, max_examples=30)
+@given(reason=texts, error=texts, unread=texts, name=texts, where=texts)
+def test_a_summary_fits_whatever_the_job_printed(medium, reason, error, unread, name, where):
+    job = Job.at(Place("example-project", "us-central1"), f"id{name}").model_copy(update={"name": name})
+    failure = describe(reason, Evidence(job, {error: 1}, unread=unread, blames_errors=True))
+
+    alert = alert_for(failure, where, medium)
+
+    assert len(alert.summary) <= 3000
+    assert "\n" not in alert.cause
 
 
 def test_a_task_with_no_job_alerts_with_its_own_error(dataflow, run_dag, collect, alerts):

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import asyncio
 from collections import Counter
-from collections.abc import AsyncIterator, Callable
-from contextlib import suppress
-from datetime import datetime, timedelta
+from collections.abc import Callable
+from datetime import timedelta
 from itertools import islice
 
 from dataflow_provider.client.api import DataflowClient
@@ -15,8 +14,8 @@ from dataflow_provider.core.errors import DataflowError, PermissionDeniedError
 from dataflow_provider.core.failures import Evidence, Failure, describe, without_middle
 from dataflow_provider.core.jobs import Job
 from dataflow_provider.core.logs import log_line
-from dataflow_provider.core.messages import Message
-from dataflow_provider.core.times import now
+from dataflow_provider.core.record import Json
+from dataflow_provider.core.times import now, parse_time
 
 _MOST_PAGES = 150
 _MOST_PAGES_WHILE_WAITING = 3
@@ -29,7 +28,8 @@ _MOST_LOG_PAGES = 3
 async def is_explained(client: DataflowClient, job: Job) -> bool:
     """Whether waiting for more errors is pointless: one explains the failure, or there are thousands."""
     pages = 0
-    async for errors in _error_pages(client, job, None):
+    async for page in client.message_pages(job):
+        errors = _errors_in(page)
         pages += bool(errors)
         if pages > _MOST_PAGES_WHILE_WAITING or any(map(explains, errors)):
             return True
@@ -52,7 +52,7 @@ async def examine(
     try:
         await asyncio.wait_for(_read_errors(client, evidence, seconds / 3, refresh, blame), seconds * 2 / 3)
         if evidence.needs_logs:
-            reading = "The job's logs, which have the cause,"
+            reading = "The job's logs, which may have the cause,"
             await asyncio.wait_for(_read_logs(client.trying(3), evidence, mask), seconds / 3)
     except (DataflowError, asyncio.TimeoutError) as error:
         evidence.unread = f"{reading} could not be read. {_why_unread(error)}"
@@ -75,26 +75,27 @@ async def _read_errors(
     assert evidence.job is not None
     job = evidence.job = await client.get_job(evidence.job) if refresh else evidence.job
 
-    async def read(since: datetime | None) -> bool:
-        give_up_at, pages = now() + timedelta(seconds=seconds), 0
-        async for errors in _error_pages(client, job, since):
-            counts = Counter(evidence.errors)
-            counts.update(filter(blame, errors))
-            is_full = len(counts) > _MOST_ERRORS_KEPT
-            evidence.errors = dict(islice(ranked(counts).items(), _MOST_ERRORS_KEPT)) if is_full else counts
-            pages += 1
-            if pages >= _MOST_PAGES or now() >= give_up_at:
-                return False
-        return True
+    last_moments = (job.in_state_since if job.has_ended else now()) - _LAST_MOMENTS
+    skip_at = now() + timedelta(seconds=seconds)
+    pages, may_skip = client.message_pages(job), True
+    for number in range(1, 2 * _MOST_PAGES + 1):
+        if (page := await anext(pages, None)) is None:
+            return
+        counts = Counter(evidence.errors)
+        counts.update(filter(blame, _errors_in(page)))
+        is_full = len(counts) > _MOST_ERRORS_KEPT
+        evidence.errors = dict(islice(ranked(counts).items(), _MOST_ERRORS_KEPT)) if is_full else counts
+        is_long = number >= _MOST_PAGES or now() >= skip_at
+        if may_skip and is_long and page.get("nextPageToken") and page.get("jobMessages"):
+            may_skip = False
+            # Only forwards: a flood within the last moments would be read again from its start.
+            if parse_time(page["jobMessages"][-1]["time"]) < last_moments:
+                pages = client.message_pages(job, since=last_moments)
+    evidence.unread = "The job has too many errors to read them all."
 
-    if not await read(None):
-        with suppress(DataflowError):
-            await read((job.in_state_since if job.has_ended else now()) - _LAST_MOMENTS)
 
-
-async def _error_pages(client: DataflowClient, job: Job, since: datetime | None) -> AsyncIterator[list[str]]:
-    async for page in client.message_pages(job, since=since):
-        yield [without_middle(Message.from_api(body).text, _LONGEST_TEXT) for body in page.get("jobMessages", [])]
+def _errors_in(page: Json) -> list[str]:
+    return [without_middle(body.get("messageText", ""), _LONGEST_TEXT) for body in page.get("jobMessages", [])]
 
 
 async def _read_logs(client: DataflowClient, evidence: Evidence, mask: Callable[[str], str]) -> None:

@@ -14,12 +14,17 @@ from dataflow_provider.core.logs import logs_url
 
 # The most that a Slack text block holds.
 _LONGEST_SUMMARY = 3000
+# Five lines and two links of these lengths leave room for the cause.
+_LONGEST_LINE = 330
+_LONGEST_LINK = 500
 
 
 class Medium(NamedTuple):
     escape: Callable[[str], str]
     link: Callable[[str, str], str]
     line_break: str
+    # A format for the first line of a summary.
+    lead: str = "{}"
 
 
 def _for_slack(text: str) -> str:
@@ -30,7 +35,10 @@ def _for_slack(text: str) -> str:
 
 def _for_html(text: str) -> Markup:
     """Markup, so that an author's own `| e` does not escape it twice."""
-    lines = (re.sub("^ +", lambda indent: "&nbsp;" * len(indent[0]), escape(line)) for line in text.splitlines())
+    lines = (
+        re.sub("^ +", lambda indent: "&nbsp;" * len(indent[0]), escape(line))
+        for line in text.expandtabs(4).splitlines()
+    )
     return Markup("<br>\n".join(lines))
 
 
@@ -41,7 +49,12 @@ def _labelled(label: str, url: str) -> str:
 PLAIN = Medium(str, _labelled, "\n")
 ONE_LINE = Medium(lambda text: " ".join(text.split()), _labelled, " | ")
 SLACK = Medium(_for_slack, lambda label, url: f"<{url}|{label}>", "\n")
-HTML = Medium(_for_html, lambda label, url: Markup('<a href="{}">{}</a>').format(url, label), Markup("<br>\n"))
+HTML = Medium(
+    _for_html,
+    lambda label, url: Markup('<a href="{}">{}</a>').format(url, label),
+    Markup("<br>\n"),
+    Markup("<b>{}</b><br>"),
+)
 
 
 @dataclass(frozen=True)
@@ -88,11 +101,14 @@ def _summary(failure: Failure, task: str, medium: Medium) -> str:
     # Where the cause is only the start of the task's own error, there is room for the rest.
     lead = failure.reason if failure.is_own_cause else failure.cause
     hint = failure.hint and f"Hint: {failure.hint}"
-    # A job that FAILED speaks for itself. Otherwise the task's account says what was done about it.
-    account = "" if failure.is_own_cause or failure.reason.endswith(("of DONE.", "of RUNNING.")) else failure.reason
-    rest = [_fitted(line, 330, medium) for line in (hint, failure.unread, account, about_job, task) if line] + links
-    room = _LONGEST_SUMMARY - sum(len(line) + len(medium.line_break) for line in rest)
-    return medium.line_break.join([_fitted(lead, room, medium), *rest])
+    # Only the task knows what was done about the failure, so its account is always there: as the lead, or below it.
+    account = "" if failure.is_own_cause else f"Outcome: {failure.reason}"
+    lines = (hint, failure.unread, about_job, task, account)
+    rest = [_fitted(line, _LONGEST_LINE, medium) for line in lines if line]
+    # Half a link leads nowhere.
+    rest += [link for link in links if len(link) <= _LONGEST_LINK]
+    room = _LONGEST_SUMMARY - len(medium.lead) - sum(len(line) + len(medium.line_break) for line in rest)
+    return medium.line_break.join([medium.lead.format(_fitted(lead, room, medium)), *rest])
 
 
 def _fitted(text: str, limit: int, medium: Medium) -> str:

@@ -131,7 +131,7 @@ _NO_CAUSE = Kind("no cause", Worth.NOTHING, (), "")
 _UNKNOWN = Kind("unknown", Worth.UNKNOWN, (), "")
 
 _TRACEBACK = "Traceback (most recent call last):"
-_EXCEPTION = re.compile(r"(?<![\w.$])(?:\w+\.)*[A-Z][\w$]*(?:Error|Exception)(?=: |$)")
+_EXCEPTION = re.compile(r"(?<![\w.$])(?:\w+\.)*(?:[A-Z][\w$]*Error|(?:[A-Z][\w$]*)?Exception)(?=: |$)")
 _CAUSED_BY = re.compile(r"^Caused by: (.+)", re.MULTILINE)
 _PREAMBLE = re.compile(r"^(?:\([0-9a-f]+\): |Workflow failed\. Causes: |Error message from worker: |generic::\w+: )+")
 _COMPUTE_CODE = re.compile(r"\b(?:QUOTA_EXCEEDED|ZONE_RESOURCE_POOL_EXHAUSTED)\w*")
@@ -149,16 +149,22 @@ def diagnose(error: str) -> Finding:
         return Finding(_match(_EXCEPTION_KINDS, line) or USER_EXCEPTION, line)
     if text.rstrip(".") in ("", "Workflow failed"):
         return Finding(_NO_CAUSE, text)
-    kind = _match(_SERVICE_KINDS, text) or _UNKNOWN
     lines = text.splitlines()
-    line = next((line for line in lines if any(fragment in line for fragment in kind.fragments)), lines[0])
+    if not (kind := _match(_SERVICE_KINDS, text)):
+        return Finding(_UNKNOWN, lines[0].strip())
+    line = next(line for line in lines if _match([kind], line))
     # Compute Engine's code comes after a long opening that is the same for every cause.
     code = _COMPUTE_CODE.search(line)
     return Finding(kind, line[code.start() if code else 0 :].strip())
 
 
 def _match(kinds: Iterable[Kind], text: str) -> Kind | None:
-    return next((kind for kind in kinds if any(fragment in text for fragment in kind.fragments)), None)
+    # Plain loops, as this runs for each of a job's errors.
+    for kind in kinds:
+        for fragment in kind.fragments:
+            if fragment in text:
+                return kind
+    return None
 
 
 def _exception_line(text: str, *, is_from_worker: bool = False) -> str:

@@ -1,0 +1,35 @@
+"""A DAG's own callback runs in the DAG processor, with no exception and any one of its tasks."""
+
+import pytest
+
+from dataflow_provider.emulator import Script
+from tests.support.webhook import webhook
+
+pytestmark = pytest.mark.stack
+
+
+def alert_of(stack, dag_id, **conf):
+    with webhook() as (url, posts):
+        stack.trigger(dag_id, {"webhook": url, **conf})
+        [alert] = stack.wait_for(lambda: posts, "the alert", timeout=90)
+    return alert
+
+
+def test_a_failed_mapped_task_alerts_with_its_job(stack, dataflow):
+    good = dataflow.add_job("alert-good", "DONE")
+    bad = dataflow.add_job("alert-bad", script=Script(["RUNNING", "FAILED"], errors=["KeyError: 'city'"]))
+
+    alert = alert_of(stack, "alert_for_mapped_task", job_ids=[good.id, bad.id])
+
+    assert (alert["cause"], alert["job_id"]) == ("KeyError: 'city'", bad.id)
+    assert "alert_for_mapped_task.wait[1]" in alert["summary"]
+
+
+def test_a_run_that_timed_out_alerts_with_the_job_it_waited_for(stack, dataflow):
+    job = dataflow.add_job("alert-slow")
+    job.add_message("ValueError: retried away", "ERROR")
+
+    alert = alert_of(stack, "alert_for_run_timeout", job_id=job.id)
+
+    assert (alert["cause"], alert["job_id"]) == ("The DAG run timed out.", job.id)
+    assert (alert["state"], alert["errors"]) == ("JOB_STATE_RUNNING", ["ValueError: retried away"])
