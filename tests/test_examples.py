@@ -114,3 +114,43 @@ def test_streaming_keep_alive_launches_only_when_no_job_runs(dag, dataflow, run_
 
     assert action_at(30) == "launched"
     assert [job.state for job in dataflow.jobs] == ["JOB_STATE_FAILED", "JOB_STATE_RUNNING"]
+
+
+@pytest.mark.slow
+def test_row_count_check_publishes_a_complete_report(dag, dataflow, run_dag):
+    run = run_dag(dag)
+
+    _header, *rows = dataflow.path("gs://shop/reports/sales-by-city.csv").read_text().splitlines()
+    assert run["check"].value["value"] == len(rows) == 3
+    assert run["publish"].state == "success"
+
+
+def test_row_count_check_holds_back_a_short_report(dag, dataflow, run_dag):
+    dataflow.add_template("gs://shop/templates/sales.json", Script(["DONE"], element_counts={"Format": 2}))
+
+    run = run_dag(dag)
+
+    assert "= 2, but it must be exactly 3" in str(run["check"].error)
+    assert run["publish"].state == "upstream_failed"
+
+
+def test_forgotten_streaming_jobs_reports_each_old_one_with_its_own_cost(dag, dataflow, run_dag):
+    for name, vcpu_hours in ("clicks", 1000), ("orders", 20_000):
+        job = dataflow.add_job(name, streaming=True, created="2025-01-01T00:00:00Z")
+        job.set_metric("TotalVcpuTime", vcpu_hours * 3600)
+    dataflow.add_job("new", streaming=True)
+    dataflow.add_job("batch", created="2025-01-01T00:00:00Z")
+    dataflow.add_job("drained", "DRAINED", streaming=True, created="2025-01-01T00:00:00Z")
+
+    lines = run_dag(dag)["report"].value
+
+    assert sorted(line.partition(", https://")[0] for line in lines) == [
+        "clicks: about $69.00 since 2025-01-01",
+        "orders: about $1,380.00 since 2025-01-01",
+    ]
+
+
+def test_forgotten_streaming_jobs_is_quiet_when_there_are_none(dag, run_dag):
+    run = run_dag(dag)
+
+    assert (run.state, run["report"].state) == ("success", "skipped")

@@ -6,7 +6,7 @@ import pytest
 
 from dataflow_provider.emulator import Script, Step, Stop
 from dataflow_provider.operators import DataflowLaunchFlexTemplateOperator, DataflowStopJobOperator
-from dataflow_provider.sensors import DataflowJobSensor
+from dataflow_provider.sensors import DataflowJobSensor, DataflowMetricSensor
 from tests.support.drive import drive
 
 pytestmark = pytest.mark.parametrize("deferrable", [True, False], ids=["deferred", "blocking"])
@@ -32,6 +32,28 @@ FAILED                fails         fails             retries       retries
 CANCELLED             fails         fails             fails         fails
 DRAINED               fails         fails             fails         fails
 UPDATED               fails         fails             fails         fails
+"""
+
+# The job's metric meets its bound throughout.
+METRICS = """
+state                 batch   streaming
+ABSENT                waits   waits
+NEW                   waits   waits
+UNKNOWN               waits   waits
+STOPPED               waits   waits
+QUEUED                waits   waits
+PENDING               waits   waits
+RUNNING               waits   passes
+PAUSING               waits   waits
+PAUSED                waits   waits
+RESOURCE_CLEANING_UP  waits   waits
+CANCELLING            waits   waits
+DRAINING              waits   passes
+DONE                  passes  passes
+FAILED                fails   fails
+CANCELLED             fails   fails
+DRAINED               fails   passes
+UPDATED               fails   fails
 """
 
 # The state that the task reports, with a + if Dataflow accepted one request from it. The job is a streaming one.
@@ -104,6 +126,25 @@ def test_sensor_by_default(dataflow, kind, deferrable):
     }
 
     assert found == column(WAITS, f"sensor-{kind}")
+    assert not dataflow.calls("stop")
+
+
+@pytest.mark.parametrize("kind", ["batch", "streaming"])
+def test_metric_sensor(dataflow, kind, deferrable):
+    def sense_metric(state):
+        script = passing_through(state, streaming=kind == "streaming")
+        job = dataflow.add_job(state.lower().replace("_", "-"), script=script)
+        job.set_metric("rows", 5)
+        task = drive(
+            DataflowMetricSensor, job_id=job.id, metric="rows", equals=5, deferrable=deferrable, poll_interval=0.001
+        )
+        assert len(task.triggers) == deferrable, task.error
+        if task.error is None:
+            return "passes"
+        assert task.is_final, task.error
+        return "fails" if re.search(r"ended (\w+), so", str(task.error))[1] == state else "waits"
+
+    assert {state: sense_metric(state) for state in STATES} == column(METRICS, kind)
     assert not dataflow.calls("stop")
 
 

@@ -12,6 +12,7 @@ from dataflow_provider.core.jobs import Job
 from dataflow_provider.emulator import Script, Step
 from dataflow_provider.hooks import DataflowHook
 from dataflow_provider.operators import DataflowDeployStreamingJobOperator, DataflowLaunchFlexTemplateOperator
+from dataflow_provider.sensors import DataflowJobSensor, DataflowMetricSensor
 from tests.support.drive import Task, fire
 
 TEMPLATE = "gs://shop/sales.json"
@@ -110,6 +111,15 @@ FAILURE = {
     "unread": "",
     "job": JOB,
 }
+CHECK = {"metric": "rows", "step": "s2", "namespace": "sales", "equals": 5, "atLeast": 0, "atMost": 5.5}
+METRIC = {"name": "rows", "origin": "user", "step": "s2", "namespace": "sales", "value": 5}
+# It has seen the BASIC message "Logged before".
+TAIL = {
+    "jobId": JOB["id"],
+    "since": "2026-01-31T00:02:00Z",
+    "seen": {"132979e138ed": "2026-01-31T00:03:00Z"},
+    "workers": 2,
+}
 # Each with the state in which it leaves a job that runs for two polls and is then DONE.
 CONDITIONS = [
     ({"kind": "reaches", "until": ["JOB_STATE_DONE"]}, "DONE"),
@@ -123,6 +133,7 @@ CONDITIONS = [
         {"kind": "appears", "name": "sales", "endedAfter": "2026-01-31T00:00:01Z", "askedAt": "2026-01-31T00:00:02Z"},
         "RUNNING",
     ),
+    ({"kind": "metric-holds", "check": CHECK}, "DONE"),
     ({"kind": "pause"}, "RUNNING"),
 ]
 
@@ -146,6 +157,7 @@ def test_a_stored_trigger_runs(dataflow, condition, end):
     streaming = condition["kind"] in ("drains", "is-stable")
     script = Script([Step("RUNNING", polls=2), "DONE"], streaming=streaming, workers_after=0)
     job = dataflow.add_job("sales", script=script)
+    job.set_metric("rows", 5, step="s2", namespace="sales")
     stored_job = None if condition["kind"] in ("appears", "pause") else JOB | {"id": job.id}
 
     event = fire(TRIGGER_CLASS, TRIGGER | {"wait": WAIT | {"condition": condition, "job": stored_job}})
@@ -174,6 +186,35 @@ def test_a_stored_event_finishes_the_task_with_no_further_call(dataflow):
         "labels": LABELS,
     }
     assert not dataflow.requests
+
+
+def test_a_stored_event_gives_a_metric_sensor_its_metric(dataflow):
+    condition = '{"kind":"metric-holds","check":{"metric":"rows","step":null,"namespace":null,"equals":5,'
+    progress = PROGRESS | {"pending": f'{JOB["id"]} {condition}"at_least":null,"at_most":null}}}}'}
+    event = {"outcome": EVENT["outcome"] | {"metric": METRIC, "tail": TAIL}, "progress": progress}
+
+    result = the_task(DataflowMetricSensor, job_id=JOB["id"], metric="rows", equals=5).start("resume", event=event)
+
+    assert result.value == METRIC and not dataflow.requests
+
+
+@pytest.mark.parametrize("kept_in", ["trigger", "progress"])
+def test_a_stored_tail_keeps_a_message_from_being_logged_again(dataflow, kept_in):
+    job = dataflow.add_job("sales", "DONE")
+    job.add_message("Logged before", time="2026-01-31T00:03:00Z")
+    job.add_message("Logged now", time="2026-01-31T00:03:00Z")
+    stored_job, tail = JOB | {"id": job.id}, TAIL | {"jobId": job.id}
+    task = the_task(DataflowJobSensor, job_id=job.id, log_messages="BASIC", poll_interval=0.01)
+
+    if kept_in == "trigger":
+        wait = WAIT | {"job": stored_job, "logMessages": "JOB_MESSAGE_BASIC", "tail": tail}
+        written = fire(TRIGGER_CLASS, TRIGGER | {"wait": wait})["outcome"]["tail"]
+        assert written.keys() >= TAIL.keys()
+        assert len(written["seen"].keys() - TAIL["seen"].keys()) == 1
+    else:
+        progress = PROGRESS | {"job": stored_job, "pending": "", "tails": {job.id: tail}}
+        [line] = task.start("resume", event=EVENT | {"progress": progress}).lines("Logged")
+        assert line.endswith("Logged now")
 
 
 def test_a_stored_note_leads_to_a_job_that_lists_leave_out(dataflow):

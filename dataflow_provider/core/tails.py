@@ -33,17 +33,28 @@ class Tail(Record):
     job_id: str
     since: datetime | None = None
     seen: dict[str, datetime] = Field(default_factory=dict)
+    workers: int = 0
 
     def read(self, page: Json) -> tuple[list[Line], Tail]:
         """The page's new lines, and the tail that has seen them."""
-        lines = [
-            Line(parse_time(m.time), m.importance, m.text) for m in map(Message.from_api, page.get("jobMessages", []))
-        ]
-        lines += [Line(count.time, "WORKERS", f"The job now has {count.workers}.") for count in worker_counts(page)]
-        by_digest = {digest(*line, length=12): line for line in lines if self.since is None or line.time >= self.since}
-        new = {key: line for key, line in by_digest.items() if key not in self.seen}
-        seen = self.seen | {key: line.time for key, line in new.items()}
-        return sorted(new.values(), key=lambda line: line.time), self.model_copy(update={"seen": seen})
+        seen, workers = dict(self.seen), self.workers
+
+        def is_new(line: Line) -> bool:
+            key = digest(*line, length=12)
+            if key in seen or (self.since and line.time < self.since):
+                return False
+            seen[key] = line.time
+            return True
+
+        found = map(Message.from_api, page.get("jobMessages", []))
+        lines = list(filter(is_new, (Line(parse_time(m.time), m.importance, m.text) for m in found)))
+        for count in sorted(worker_counts(page), key=lambda count: count.time):
+            line = Line(count.time, "WORKERS", f"The job now has {count.workers}.")
+            # An event can repeat the count, as when a pool begins to start or stop.
+            if is_new(line) and count.workers != workers:
+                lines.append(line)
+                workers = count.workers
+        return sorted(lines, key=lambda line: line.time), self.model_copy(update={"seen": seen, "workers": workers})
 
     def moved_on(self) -> Tail:
         """After a whole read: forget what the next one will not return."""
@@ -52,4 +63,5 @@ class Tail(Record):
         times = sorted(self.seen.values())
         floor = times[-_MOST_REMEMBERED] if len(times) > _MOST_REMEMBERED else times[-1] - _OVERLAP
         since = max(times[-1] - _OVERLAP, floor, self.since or floor)
-        return Tail(job_id=self.job_id, since=since, seen={key: at for key, at in self.seen.items() if at >= since})
+        seen = {key: at for key, at in self.seen.items() if at >= since}
+        return self.model_copy(update={"since": since, "seen": seen})

@@ -29,7 +29,10 @@ def check_metric(session: Session, *, job: JobChoice, check: MetricCheck) -> Jso
 
 def wait_for_metric(session: Session, *, job: JobChoice, check: MetricCheck) -> Json:
     outcome = session.wait(session.plan(MetricHolds(check=check), await_job(session, job)))
-    session.track(session.expect(outcome))
+    # The link follows an UPDATED job to its successor, also when that one fails.
+    if outcome.job:
+        session.track(outcome.job)
+    session.expect(outcome)
     assert outcome.metric is not None
     return outcome.metric
 

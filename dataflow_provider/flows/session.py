@@ -109,6 +109,8 @@ class Session:
     log_messages: str | None = None
 
     def run(self, flow: Callable[..., Json], arguments: Json) -> Json:
+        # Now, because a deploy that resumes may not come back to the wait that has ended.
+        self._collect_tails()
         try:
             return flow(self, **arguments)
         finally:
@@ -170,11 +172,15 @@ class Session:
         key = f"{wait.job.id if wait.job else ''} {wait.condition.model_dump_json()}"
         if key not in self.progress.outcomes:
             self.progress.outcomes[key] = self._carry_out(wait, key)
-        outcome = self.progress.outcomes[key]
-        if outcome.tail:
-            self.progress.tails[outcome.tail.job_id] = outcome.tail
-            self.progress.outcomes[key] = outcome.model_copy(update={"tail": None})
-        return outcome
+            self._collect_tails()
+        return self.progress.outcomes[key]
+
+    def _collect_tails(self) -> None:
+        """Keep one tail for each job, so that its next wait logs on from there."""
+        for key, outcome in self.progress.outcomes.items():
+            if outcome.tail:
+                self.progress.tails[outcome.tail.job_id] = outcome.tail
+                self.progress.outcomes[key] = outcome.model_copy(update={"tail": None})
 
     def _carry_out(self, wait: Wait, key: str) -> Outcome:
         # A sensor that is rescheduled keeps no progress.
