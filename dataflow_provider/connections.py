@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+import asyncio
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from typing import Any
 
 from airflow.providers.common.compat.connection import get_async_connection
@@ -27,17 +27,18 @@ _UNUSED_FIELDS = {
 }
 
 
-def load_settings(conn_id: str, request_timeout: float | None = None) -> Settings:
+def load_settings(conn_id: str) -> Settings:
     with _expecting(conn_id):
         connection = BaseHook.get_connection(conn_id)
-    return _settings_of(connection, request_timeout)
+    return _settings_of(connection)
 
 
-async def load_settings_async(conn_id: str, request_timeout: float | None = None) -> Settings:
+async def load_settings_async(conn_id: str) -> Settings:
     with _expecting(conn_id):
-        connection = await get_async_connection(conn_id)
+        # Shielded, so that one task's cancel does not cut a conversation with Airflow's supervisor in two.
+        connection = await asyncio.shield(get_async_connection(conn_id))
     # Reading the extra masks its secrets, which is a blocking call to Airflow's supervisor.
-    return await sync_to_async(_settings_of)(connection, request_timeout)
+    return await sync_to_async(_settings_of)(connection)
 
 
 @contextmanager
@@ -51,7 +52,7 @@ def _expecting(conn_id: str) -> Iterator[None]:
         ) from None
 
 
-def _settings_of(connection: Any, request_timeout: float | None) -> Settings:
+def _settings_of(connection: Any) -> Settings:
     try:
         if connection.conn_type != CONN_TYPE:
             raise InvalidInputError(f"its type is {connection.conn_type!r}. It must be {CONN_TYPE}.")
@@ -63,4 +64,4 @@ def _settings_of(connection: Any, request_timeout: float | None) -> Settings:
         settings = read_settings(connection.extra_dejson)
     except InvalidInputError as error:
         raise ConnectionSetupError(f"Connection {connection.conn_id!r}: {error}", final=True) from None
-    return replace(settings, request_timeout=request_timeout or settings.request_timeout)
+    return settings

@@ -23,14 +23,14 @@ class Access:
         self, dataflow_conn_id: str, project_id: str | None, region: str | None, request_timeout: float | None
     ) -> None:
         self.conn_id = dataflow_conn_id
-        self.settings = load_settings(dataflow_conn_id, request_timeout)
+        self.settings = load_settings(dataflow_conn_id)
         self._project_id = project_id or self.settings.project_id
         self._region = region or self.settings.region
 
         async def reload() -> Settings:
-            return await asyncio.to_thread(load_settings, dataflow_conn_id, request_timeout)
+            return await asyncio.to_thread(load_settings, dataflow_conn_id)
 
-        self.client = DataflowClient(Transport(reload, self.settings))
+        self.client = DataflowClient(Transport(reload, self.settings), request_timeout=request_timeout)
 
     def place(self, job: JobChoice | None = None) -> Place:
         """A result says where its job is, whatever the task or the connection say."""

@@ -6,8 +6,10 @@ import asyncio
 import functools
 import time
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import AbstractAsyncContextManager, suppress
+from datetime import timedelta
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from airflow.triggers.base import BaseTrigger, TriggerEvent
 
@@ -16,9 +18,12 @@ from dataflow_provider.client.abandoning import abandon, abandon_unanswered
 from dataflow_provider.client.api import DataflowClient
 from dataflow_provider.client.transport import Transport
 from dataflow_provider.client.waiting import Waiter
+from dataflow_provider.client.watcher import Watcher, shared_watcher
 from dataflow_provider.connections import load_settings_async
+from dataflow_provider.core.jobs import Job
 from dataflow_provider.core.record import Json
-from dataflow_provider.core.waits import Wait, startup_allowance
+from dataflow_provider.core.times import now
+from dataflow_provider.core.waits import Outcome, Wait, startup_allowance
 from dataflow_provider.flows.session import Progress
 
 # Marked failed, or skipped by `dagrun_timeout`. After a clear it is the new try that deals with the job.
@@ -26,6 +31,9 @@ GIVEN_UP = ("failed", "skipped")
 
 _STATE_QUERY_SECONDS = 15
 _STAY_SECONDS = 30
+_GATHERING = timedelta(seconds=1)
+
+_turns: WeakKeyDictionary[asyncio.AbstractEventLoop, asyncio.Lock] = WeakKeyDictionary()
 
 # The event loop holds only weak references to its tasks.
 _endings: set[asyncio.Task[None]] = set()
@@ -50,8 +58,9 @@ class DataflowTrigger(BaseTrigger):
         return "dataflow_provider.triggers.DataflowTrigger", {name: getattr(self, name) for name in names}
 
     async def run(self) -> AsyncIterator[TriggerEvent]:
-        async with self._client() as client:
-            outcome = await Waiter(client, Wait.model_validate(self.wait), self.log).run()
+        wait = await _read_in_turn(self.wait)
+        async with self._watcher(wait) as watcher:
+            outcome = await Waiter(self._client(watcher), wait, self.log).run(watcher)
         # In the event, because `dag.test()` and a deferral's timeout both drop `defer(kwargs=...)`.
         yield TriggerEvent({"outcome": outcome.to_json(), "progress": self.progress})  # type: ignore[no-untyped-call]
 
@@ -82,17 +91,36 @@ class DataflowTrigger(BaseTrigger):
             return
         wait = Wait.model_validate(self.wait)
         progress = Progress.model_validate(self.progress)
-        async with self._client() as client:
+        async with self._watcher(wait) as watcher:
+            client = self._client(watcher)
             if job := progress.job:
                 await abandon(client, job, wait.poll_interval, self.log)
             elif intent := progress.intent:
                 patience = startup_allowance(wait.poll_interval)
                 await abandon_unanswered(client, intent, wait.poll_interval, self.log, patience=patience)
 
-    @asynccontextmanager
-    async def _client(self) -> AsyncIterator[DataflowClient]:
-        transport = Transport(functools.partial(load_settings_async, self.conn_id, self.request_timeout))
-        try:
-            yield DataflowClient(transport)
-        finally:
-            await transport.aclose()
+    def _watcher(self, wait: Wait) -> AbstractAsyncContextManager[Watcher]:
+        # If this wait starts the watcher, the rounds keep its time, once the others of a restart have joined.
+        due_in = wait.not_before - now() if wait.not_before else timedelta()
+        return shared_watcher(
+            self.conn_id,
+            wait.place,
+            lambda: Transport(functools.partial(load_settings_async, self.conn_id)),
+            first_round_in=max(due_in, min(wait.poll_interval / 10, _GATHERING)).total_seconds(),
+        )
+
+    def _client(self, watcher: Watcher) -> DataflowClient:
+        return DataflowClient(watcher.transport, request_timeout=self.request_timeout)
+
+
+async def _read_in_turn(stored: Json) -> Wait:
+    """A restart starts every trigger at once. One at a time, they do not hold up the event loop."""
+    async with _turns.setdefault(asyncio.get_running_loop(), asyncio.Lock()):
+        # Building the schemas, once, takes many milliseconds.
+        await (asyncio.sleep(0) if Wait.__pydantic_complete__ else asyncio.to_thread(_build_schemas))
+        return Wait.model_validate(stored)
+
+
+def _build_schemas() -> None:
+    for record in (Job, Outcome, Wait):
+        record.model_rebuild()

@@ -26,6 +26,8 @@ class DataflowClient:
     transport: Transport
     # Nine attempts span about 45 seconds.
     attempts: int = 9
+    # Overrides the connection's.
+    request_timeout: float | None = None
 
     def trying(self, attempts: int) -> DataflowClient:
         """For a caller with its own way to try again later."""
@@ -34,7 +36,7 @@ class DataflowClient:
     async def launch(self, place: Place, request: LaunchRequest) -> Job:
         """Sent once. After a plain TransientError, the job may exist."""
         call = _launch_call(place, request, validate_only=False)
-        answer = await self.transport.send(call, attempts=1)
+        answer = await self.trying(1)._send(call)
         return _job_in(answer.get("job", {}), call)
 
     async def validate(self, place: Place, request: LaunchRequest) -> None:
@@ -113,7 +115,7 @@ class DataflowClient:
         return self._pages(Call(action, job.place, "logging.logEntries.list", "POST", "/v2/entries:list", body=body))
 
     async def _send(self, call: Call) -> Json:
-        return await self.transport.send(call, attempts=self.attempts)
+        return await self.transport.send(call, attempts=self.attempts, timeout=self.request_timeout)
 
     async def _pages(self, call: Call) -> AsyncIterator[Json]:
         """An empty page is not the last one; only a missing token says so."""

@@ -15,12 +15,19 @@ from dataflow_provider import __version__
 from dataflow_provider.client.answers import Call, read_answer
 from dataflow_provider.client.credentials import TokenSource
 from dataflow_provider.core.connection import Settings
-from dataflow_provider.core.errors import CredentialsError, NotFoundError, TransientError, UnreachableError
+from dataflow_provider.core.errors import (
+    CredentialsError,
+    DataflowError,
+    NotFoundError,
+    PermissionDeniedError,
+    TransientError,
+    UnreachableError,
+)
 from dataflow_provider.core.record import Json
 
 LoadSettings = Callable[[], Awaitable[Settings]]
 
-_CONNECTIONS = 10
+_CONNECTIONS = 20
 _LONGEST_RETRYING_SECONDS = 90
 # Dataflow now and then answers 404 for a job that exists.
 _NOT_FOUND_ATTEMPTS = 4
@@ -54,7 +61,7 @@ class Transport:
         if pool:
             await pool.aclose()
 
-    async def send(self, call: Call, *, attempts: int) -> Json:
+    async def send(self, call: Call, *, attempts: int, timeout: float | None) -> Json:
         def is_worth_repeating(state: tenacity.RetryCallState) -> bool:
             error = state.outcome.exception() if state.outcome else None
             if isinstance(error, NotFoundError):
@@ -69,21 +76,25 @@ class Transport:
         )
         self._calls_under_way += 1
         try:
-            return await retrying(self._send_authorized, call)
+            return await retrying(self._send_authorized, call, timeout)
         finally:
             self._calls_under_way -= 1
 
-    async def _send_authorized(self, call: Call) -> Json:
+    async def _send_authorized(self, call: Call, timeout: float | None) -> Json:
         try:
-            return await self._send_once(call)
+            return await self._send_once(call, timeout)
         except CredentialsError:
             # Nothing was done, so even a launch may go again, with a new token.
             self._was_refused = True
-            return await self._send_once(call)
+            return await self._send_once(call, timeout)
+        except (PermissionDeniedError, NotFoundError):
+            self._was_refused = True
+            raise
 
-    async def _send_once(self, call: Call) -> Json:
+    async def _send_once(self, call: Call, timeout: float | None) -> Json:
         async with self._slots:
             settings, tokens, pool = await self._prepare()
+            timeout = timeout or settings.request_timeout
             try:
                 headers = await tokens.headers()
             except (CredentialsError, TransientError) as error:
@@ -91,9 +102,9 @@ class Transport:
             url = _base_url(settings, call) + call.path
             request = pool.request(call.method, url, params=call.query, json=call.body, headers=headers)
             try:
-                response = await _within(settings.request_timeout, request)
+                response = await _within(timeout, request)
             except asyncio.TimeoutError:
-                raise TransientError(call.problem(f"no answer came in {settings.request_timeout:g} s.")) from None
+                raise TransientError(call.problem(f"no answer came in {timeout:g} s.")) from None
             except (httpx.HTTPError, OSError) as error:
                 why = f"{type(error).__name__} {error}".strip()
                 kind = UnreachableError if isinstance(error, httpx.ConnectError) else TransientError
@@ -106,14 +117,23 @@ class Transport:
         async with self._preparing:
             life = _SETTINGS_LIFE_WHEN_REFUSED_SECONDS if self._was_refused else _SETTINGS_LIFE_SECONDS
             if self._current is None or time.monotonic() - self._loaded_at > life:
-                # Set first: if this look-up fails, the next calls go on with the settings that they have.
-                self._loaded_at, self._was_refused = time.monotonic(), False
-                settings = await self._load_settings()
-                if self._current is None or settings != self._current[0]:
-                    self._current = (settings, TokenSource(settings))
+                await self._reload()
+            assert self._current is not None
             if self._pool is None:
                 self._pool = await asyncio.to_thread(_open_pool, self._current[0])
             return (*self._current, self._pool)
+
+    async def _reload(self) -> None:
+        try:
+            settings = await self._load_settings()
+        except DataflowError:
+            # The settings at hand may still work, and this failure is no one call's own.
+            if self._current is None:
+                raise
+        else:
+            if self._current is None or settings != self._current[0]:
+                self._current = (settings, TokenSource(settings))
+        self._loaded_at, self._was_refused = time.monotonic(), False
 
 
 async def _within(seconds: float, request: Awaitable[httpx.Response]) -> httpx.Response:

@@ -10,8 +10,9 @@ from typing import Any, Protocol
 from dataflow_provider.client.api import DataflowClient
 from dataflow_provider.client.evidence import is_explained
 from dataflow_provider.client.observing import Observer
+from dataflow_provider.client.watcher import Glimpse, Watcher
 from dataflow_provider.core import errors, states
-from dataflow_provider.core.conditions import Appears, JobCondition, Pause
+from dataflow_provider.core.conditions import Appears, Ends, JobCondition, Pause, Reaches, Starts, Verdict
 from dataflow_provider.core.failures import without_url_passwords
 from dataflow_provider.core.jobs import Job, newest, pick_by_name
 from dataflow_provider.core.tails import Tail
@@ -43,6 +44,9 @@ class Waiter:
         self._client = client.trying(1)
         self._observer = Observer(self._client)
         self._log = log
+        self._watcher: Watcher | None = None
+        # Whether the last look judged the job, and found only that the wait goes on.
+        self._is_waiting = False
         self._refusals = 0
         self._trouble = ""
         self._last_note = ""
@@ -50,25 +54,43 @@ class Waiter:
         self._logged = (wait.job.id, wait.job.current_state) if wait.job and wait.not_before else None
         self._unexplained: tuple[Outcome, datetime] | None = None
 
-    async def run(self) -> Outcome:
-        await self._sleep_until(self.wait.not_before or now())
+    async def run(self, watcher: Watcher | None = None) -> Outcome:
+        """With a `watcher`, the job is polled in its rounds, together with the jobs of other waits."""
+        self._watcher = watcher
+        not_before = due = self.wait.not_before or now()
         while True:
+            glimpse = await self._next_turn(due)
             began = now()
-            if outcome := await self.look():
+            if outcome := await self.look(glimpse):
+                # A round can come early, and Airflow can mishandle a deferral that ends at once.
+                await self._sleep_until(not_before)
                 return outcome
-            await self._sleep_until(began + self.interval)
+            due = began + self.interval
 
-    async def look(self) -> Outcome | None:
+    async def _next_turn(self, due: datetime) -> Glimpse:
+        wait = self.wait
+        if self._watcher is None or wait.job is None or self._refusals or self._unexplained:
+            await self._sleep_until(due)
+            return None
+        needs_only_the_state = isinstance(wait.condition, (Reaches, Ends, Starts)) and not wait.log_messages
+        return await self._watcher.next_round(
+            wait.job,
+            wait.poll_interval.total_seconds(),
+            only_changes=needs_only_the_state and self._is_waiting,
+            at_most=(wait.deadline - now()).total_seconds() if wait.deadline else None,
+        )
+
+    async def look(self, glimpse: Glimpse = None) -> Outcome | None:
         """Poll once. None means that the wait goes on."""
-        outcome = await self._decide()
+        outcome = await self._decide(glimpse)
         # Afterwards, so that the last look has the job's last words.
         if self.wait.log_messages and self.wait.job and not self._trouble:
             await self._log_messages(self.wait.job, self.wait.log_messages, is_last=outcome is not None)
         return outcome and outcome.model_copy(update={"tail": self.wait.tail})
 
-    async def _decide(self) -> Outcome | None:
+    async def _decide(self, glimpse: Glimpse) -> Outcome | None:
         is_last = self.wait.deadline is not None and now() >= self.wait.deadline
-        outcome = None if self._unexplained else await self._poll_through_trouble()
+        outcome = None if self._unexplained else await self._poll_through_trouble(None if is_last else glimpse)
         if outcome and outcome.status == "failed" and outcome.job and outcome.job.current_state == states.FAILED:
             self._unexplained = (outcome, min(now(), outcome.job.in_state_since) + _ERRORS_TRAIL_BY)
         if self._unexplained:
@@ -97,9 +119,10 @@ class Waiter:
         wake = earliest(moment, self.wait.deadline) or moment
         await asyncio.sleep((wake - now()).total_seconds())
 
-    async def _poll_through_trouble(self) -> Outcome | None:
+    async def _poll_through_trouble(self, glimpse: Glimpse) -> Outcome | None:
+        self._is_waiting = False
         try:
-            outcome = await self._poll()
+            outcome = await self._poll(glimpse)
         except errors.DataflowError as error:
             self._refusals += not isinstance(error, errors.TransientError)
             if error.final or self._refusals >= _REFUSALS_BELIEVED:
@@ -113,13 +136,23 @@ class Waiter:
         self._refusals, self._trouble = 0, ""
         return outcome
 
-    async def _poll(self) -> Outcome | None:
+    async def _poll(self, glimpse: Glimpse) -> Outcome | None:
         condition = self.wait.condition
         if isinstance(condition, Pause):
             return Outcome(status="met")
         if isinstance(condition, Appears):
             return await self._find(condition)
         assert self.wait.job is not None
+        if isinstance(glimpse, errors.DataflowError):
+            # A copy, as many waits were handed this one.
+            raise type(glimpse)(str(glimpse), final=glimpse.final)
+        if glimpse:
+            # A listed job is enough to go on waiting. Anything else is decided on a Get Job.
+            verdict = condition.judge(await self._observer.sight(condition, glimpse))
+            if verdict.status == "waiting":
+                self._saw(glimpse)
+                self._go_on(glimpse, verdict)
+                return None
         return await self._judge(condition, self.wait.job)
 
     async def _find(self, wanted: Appears) -> Outcome | None:
@@ -133,7 +166,7 @@ class Waiter:
         return None
 
     async def _judge(self, condition: JobCondition, job: Job, *, may_request: bool = True) -> Outcome | None:
-        job = await self._client.get_job(job)
+        job = await (self._watcher.get_job(self._client, job) if self._watcher else self._client.get_job(job))
         self._saw(job)
         verdict = condition.judge(await self._observer.sight(condition, job))
         if verdict.status == "met" or verdict.status == "failed":
@@ -146,10 +179,14 @@ class Waiter:
             self.wait = self.wait.model_copy(update={"job": successor})
             return await self._judge(condition, successor)
         if verdict.status == "waiting":
-            self._note(verdict.detail and f"Job {job}: {verdict.detail}")
+            self._go_on(job, verdict)
         elif may_request and await self._request(job, verdict.detail):
             return await self._judge(condition, job, may_request=False)
         return None
+
+    def _go_on(self, job: Job, verdict: Verdict) -> None:
+        self._is_waiting = True
+        self._note(verdict.detail and f"Job {job}: {verdict.detail}")
 
     async def _request(self, job: Job, state: str) -> bool:
         try:

@@ -1,0 +1,180 @@
+"""One watcher for all the waits on one connection, project and region.
+
+Its contract:
+
+- Waits with the same poll interval are served together, in rounds. Other intervals have rounds of their own.
+- A round lists the active jobs if that takes fewer requests than getting each. A wait is then handed its job's
+  summary, which is never the ground of a verdict. A wait whose job is not listed, or whose round did not list, is
+  told to get the job.
+- It keeps no history: a wait can miss a state, as it can when it polls alone.
+- It logs nothing, and runs outside any task's context, so nothing of one task reaches another's log.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import contextvars
+import math
+from collections import defaultdict
+from collections.abc import AsyncIterator, Callable, Coroutine, Hashable
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from dataflow_provider.client.api import DataflowClient
+from dataflow_provider.client.transport import Transport
+from dataflow_provider.core import errors
+from dataflow_provider.core.jobs import Job, Place
+from dataflow_provider.core.listing import ListingCosts
+
+T = TypeVar("T")
+
+# A job's summary, the error that the list met, or None for "get the job".
+Glimpse = Job | errors.DataflowError | None
+
+# Waits that are woken together run without a break, so they are woken this many at a time.
+_WAKES_AT_ONCE = 25
+
+
+@dataclass(eq=False, slots=True)
+class _Subscriber:
+    job: Job
+    only_changes: bool
+    answer: asyncio.Future[Glimpse]
+
+    def tell(self, glimpse: Glimpse) -> None:
+        if not self.answer.done():
+            self.answer.set_result(glimpse)
+
+
+class Watcher:
+    def __init__(self, transport: Transport, place: Place, first_round_in: float) -> None:
+        self.transport = transport
+        self.users = 0
+        self._place = place
+        self._loop = asyncio.get_running_loop()
+        self._epoch = self._loop.time() + first_round_in
+        self._costs = ListingCosts()
+        self._subscribers: dict[float, set[_Subscriber]] = {}
+        self._gets: dict[Hashable, asyncio.Task[Job]] = {}
+        self._tasks: set[asyncio.Task[Any]] = set()
+
+    async def next_round(self, job: Job, interval: float, *, only_changes: bool, at_most: float | None) -> Glimpse:
+        """With `only_changes`, sleep through the rounds whose list shows the job as it is given here."""
+        if interval not in self._subscribers:
+            self._subscribers[interval] = set()
+            self._spawn(self._beat(interval))
+        subscribers = self._subscribers[interval]
+        subscriber = _Subscriber(job, only_changes, self._loop.create_future())
+        subscribers.add(subscriber)
+        alarm = None if at_most is None else self._loop.call_later(at_most, subscriber.tell, None)
+        try:
+            return await subscriber.answer
+        finally:
+            subscribers.discard(subscriber)
+            if alarm:
+                alarm.cancel()
+
+    async def get_job(self, client: DataflowClient, job: Job) -> Job:
+        """Waits on one job share the call, and one that is cancelled does not take it from the others."""
+        key = (job.id, client.request_timeout)
+        if key not in self._gets or self._gets[key].done():
+            task = self._gets[key] = self._spawn(client.get_job(job))
+            task.add_done_callback(lambda done: self._gets.get(key) is done and self._gets.pop(key))
+        return await asyncio.shield(self._gets[key])
+
+    async def aclose(self) -> None:
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+        await self.transport.aclose()
+
+    def _spawn(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+        task = contextvars.Context().run(self._loop.create_task, work)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+        # Marks a failure as seen, in case every wait has left by then.
+        task.add_done_callback(lambda done: done.cancelled() or done.exception())
+        return task
+
+    async def _beat(self, interval: float) -> None:
+        subscribers = self._subscribers[interval]
+        beat = -math.inf
+        try:
+            while True:
+                beat = max(beat + 1, math.ceil((self._loop.time() - self._epoch) / interval))
+                await asyncio.sleep(self._epoch + beat * interval - self._loop.time())
+                if not subscribers:
+                    return
+                await self._round(subscribers)
+        finally:
+            # Should a round ever crash, its waits get their jobs themselves, and start a new beat.
+            del self._subscribers[interval]
+            for subscriber in subscribers:
+                subscriber.tell(None)
+
+    async def _round(self, subscribers: set[_Subscriber]) -> None:
+        unseen: defaultdict[str, list[_Subscriber]] = defaultdict(list)
+        for subscriber in subscribers:
+            unseen[subscriber.job.id].append(subscriber)
+        jobs = [waits[0].job for waits in unseen.values()]
+        trouble = None
+        if budget := self._costs.page_budget(jobs, self._loop.time()):
+            trouble = await self._list(unseen, budget)
+        for count, waits in enumerate(unseen.values(), 1):
+            for subscriber in waits:
+                subscriber.tell(trouble)
+            if count % _WAKES_AT_ONCE == 0:
+                await asyncio.sleep(0)
+
+    async def _list(self, unseen: dict[str, list[_Subscriber]], budget: int) -> errors.DataflowError | None:
+        """Takes each job that it finds out of `unseen`. Returns an error that getting each job would only repeat."""
+        pages, is_whole = 0, True
+        try:
+            async for page in DataflowClient(self.transport, attempts=2).job_pages(self._place, "ACTIVE"):
+                pages += 1
+                await _hand_out(page, unseen)
+                if not unseen or pages >= budget:
+                    is_whole = not unseen
+                    break
+        except errors.DataflowError as error:
+            return None if self._costs.should_get_after(error, self._loop.time()) else error
+        missing = [waits[0].job for waits in unseen.values()]
+        self._costs.learn(pages, missing, self._loop.time(), is_whole=is_whole)
+        return None
+
+
+async def _hand_out(page: list[Job], unseen: dict[str, list[_Subscriber]]) -> None:
+    woken = 0
+    for listed in page:
+        for subscriber in unseen.pop(listed.id, ()):
+            known = subscriber.job
+            if not subscriber.only_changes or (known.current_state, known.type) != (listed.current_state, listed.type):
+                subscriber.tell(listed)
+                woken += 1
+        if woken >= _WAKES_AT_ONCE:
+            woken = 0
+            await asyncio.sleep(0)
+
+
+_watchers: dict[Hashable, Watcher] = {}
+
+
+@asynccontextmanager
+async def shared_watcher(
+    conn_id: str, place: Place, new_transport: Callable[[], Transport], *, first_round_in: float
+) -> AsyncIterator[Watcher]:
+    """The watcher lives from the first of its waits to the last."""
+    key = (asyncio.get_running_loop(), conn_id, place)
+    if key not in _watchers:
+        _watchers[key] = Watcher(new_transport(), place, first_round_in)
+    watcher = _watchers[key]
+    watcher.users += 1
+    try:
+        yield watcher
+    finally:
+        watcher.users -= 1
+        if not watcher.users:
+            # Unregistered first, so that nobody joins one that is closing.
+            del _watchers[key]
+            await asyncio.shield(watcher.aclose())
