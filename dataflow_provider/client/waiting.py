@@ -76,6 +76,7 @@ class Waiter:
         return await self._watcher.next_round(
             wait.job,
             wait.poll_interval.total_seconds(),
+            due_in=(due - now()).total_seconds(),
             only_changes=needs_only_the_state and self._is_waiting,
             at_most=(wait.deadline - now()).total_seconds() if wait.deadline else None,
         )

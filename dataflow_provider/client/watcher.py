@@ -34,6 +34,8 @@ Glimpse = Job | errors.DataflowError | None
 
 # Waits that are woken together run without a break, so they are woken this many at a time.
 _WAKES_AT_ONCE = 25
+# A first round is held back this long at most, so that the other waits of a restart can join it.
+_GATHERING_SECONDS = 1
 
 
 @dataclass(eq=False, slots=True)
@@ -48,22 +50,27 @@ class _Subscriber:
 
 
 class Watcher:
-    def __init__(self, transport: Transport, place: Place, first_round_in: float) -> None:
+    def __init__(self, transport: Transport, place: Place) -> None:
         self.transport = transport
         self.users = 0
         self._place = place
         self._loop = asyncio.get_running_loop()
-        self._epoch = self._loop.time() + first_round_in
         self._costs = ListingCosts()
         self._subscribers: dict[float, set[_Subscriber]] = {}
         self._gets: dict[Hashable, asyncio.Task[Job]] = {}
         self._tasks: set[asyncio.Task[Any]] = set()
 
-    async def next_round(self, job: Job, interval: float, *, only_changes: bool, at_most: float | None) -> Glimpse:
-        """With `only_changes`, sleep through the rounds whose list shows the job as it is given here."""
+    async def next_round(
+        self, job: Job, interval: float, *, due_in: float, only_changes: bool, at_most: float | None
+    ) -> Glimpse:
+        """With `only_changes`, sleep through the rounds whose list shows the job as it is given here.
+
+        The rounds of an interval keep the time of its first wait, which is `due_in` seconds from now.
+        """
         if interval not in self._subscribers:
             self._subscribers[interval] = set()
-            self._spawn(self._beat(interval))
+            first_round_in = max(due_in, min(interval / 10, _GATHERING_SECONDS))
+            self._spawn(self._beat(interval, self._loop.time() + first_round_in))
         subscribers = self._subscribers[interval]
         subscriber = _Subscriber(job, only_changes, self._loop.create_future())
         subscribers.add(subscriber)
@@ -97,13 +104,13 @@ class Watcher:
         task.add_done_callback(lambda done: done.cancelled() or done.exception())
         return task
 
-    async def _beat(self, interval: float) -> None:
+    async def _beat(self, interval: float, epoch: float) -> None:
         subscribers = self._subscribers[interval]
         beat = -math.inf
         try:
             while True:
-                beat = max(beat + 1, math.ceil((self._loop.time() - self._epoch) / interval))
-                await asyncio.sleep(self._epoch + beat * interval - self._loop.time())
+                beat = max(beat + 1, math.ceil((self._loop.time() - epoch) / interval))
+                await asyncio.sleep(epoch + beat * interval - self._loop.time())
                 if not subscribers:
                     return
                 await self._round(subscribers)
@@ -162,12 +169,12 @@ _watchers: dict[Hashable, Watcher] = {}
 
 @asynccontextmanager
 async def shared_watcher(
-    conn_id: str, place: Place, new_transport: Callable[[], Transport], *, first_round_in: float
+    conn_id: str, place: Place, new_transport: Callable[[], Transport], *, first_round_in: float = 0
 ) -> AsyncIterator[Watcher]:
     """The watcher lives from the first of its waits to the last."""
     key = (asyncio.get_running_loop(), conn_id, place)
     if key not in _watchers:
-        _watchers[key] = Watcher(new_transport(), place, first_round_in)
+        _watchers[key] = Watcher(new_transport(), place)
     watcher = _watchers[key]
     watcher.users += 1
     try:
