@@ -4,6 +4,7 @@
 #   make test                       lint, then every test (ARGS goes to pytest)
 #   make test-quick                 the tests that need no scheduler and are not slow
 #   make chaos                      a backfill on PostgreSQL under faults and kills (SEED=1 DAYS=60)
+#   make bench                      measure waits and imports beside the Google provider (ARGS=--quick)
 #   make lint                       ruff and mypy
 #   make constraints                pin what pyproject.toml asks for (ARGS=--upgrade moves the pins)
 #
@@ -23,7 +24,7 @@ PYTEST := $(BIN)/pytest --numprocesses=2
 # Few of the installed modules are ever imported, so they are compiled on first use, and that is kept.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-quick chaos lint constraints
+.PHONY: demo test test-quick chaos bench lint constraints
 
 demo: $(VENV)/installed
 	$(BIN)/dataflow-provider demo $(ARGS)
@@ -38,13 +39,20 @@ chaos: $(VENV)/installed
 	$(UV) pip install --quiet --python $(VENV) --constraints $(CONSTRAINTS) --group chaos
 	$(BIN)/python -m tests.chaos --seed $(SEED) --days $(DAYS) $(ARGS)
 
+# In an environment of its own, so that the tests go on running without the Beam provider.
+bench: | $(UV)
+	$(UV) venv --quiet --allow-existing --python .venv-uv/bin/python $(VENV)-bench
+	$(UV) pip install --quiet --python $(VENV)-bench --constraints $(CONSTRAINTS) --editable ".[demo]" --group bench
+	$(VENV)-bench/bin/python -m benchmarks $(ARGS)
+
 lint: $(VENV)/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
 constraints: | $(UV)
-	$(UV) pip compile --quiet pyproject.toml constraints/airflow-$(AIRFLOW).in --all-extras --group dev --group chaos \
+	$(UV) pip compile --quiet pyproject.toml constraints/airflow-$(AIRFLOW).in --all-extras \
+		--group dev --group chaos --group bench \
 		--universal --python-version 3.10 --no-header --no-annotate --output-file $(CONSTRAINTS) $(ARGS)
 
 $(UV):
