@@ -4,20 +4,18 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from airflow.providers.common.compat.sdk import BaseNotifier
 
 from dataflow_provider import _compat
-from dataflow_provider.core import alerts
-from dataflow_provider.core.alerts import Alert, Medium
 from dataflow_provider.core.errors import InvalidInputError
-from dataflow_provider.postmortem import investigate
 from dataflow_provider.rendering import text_environment
 
-__all__ = ["DataflowFailureNotifier"]
+if TYPE_CHECKING:
+    from dataflow_provider.core.alerts import Alert, Medium
 
-_FIELD_MEDIA = {"html_content": alerts.HTML, "subject": alerts.ONE_LINE, "custom_headers": alerts.ONE_LINE}
+__all__ = ["DataflowFailureNotifier"]
 
 
 class DataflowFailureNotifier(BaseNotifier):
@@ -42,6 +40,10 @@ class DataflowFailureNotifier(BaseNotifier):
         """It has no templates of its own."""
 
     def notify(self, context: Any) -> None:
+        # Only now, so that parsing a DAG does not pay for them.
+        from dataflow_provider.core import alerts
+        from dataflow_provider.postmortem import investigate
+
         failure, task = investigate(context)
 
         def alert(medium: Medium) -> Alert:
@@ -52,8 +54,9 @@ class DataflowFailureNotifier(BaseNotifier):
                 "slack" in f"{kind.__module__}.{kind.__name__}".lower() for kind in type(self.notifier).__mro__
             )
             medium = alerts.SLACK if is_slack else alerts.PLAIN
+            field_media = {"html_content": alerts.HTML, "subject": alerts.ONE_LINE, "custom_headers": alerts.ONE_LINE}
             notifier = _escaping_copy(
-                self.notifier, context.get("dag"), lambda field: alert(_FIELD_MEDIA.get(field, medium))
+                self.notifier, context.get("dag"), lambda field: alert(field_media.get(field, medium))
             )
             notifier(_with_alert(context, alert(medium)))
         else:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from airflow.providers.common.compat.sdk import (
     AirflowSensorTimeout,
@@ -17,11 +17,12 @@ from dataflow_provider.core import arguments as rules
 from dataflow_provider.core.errors import DataflowError, InvalidInputError, WaitTimeoutError
 from dataflow_provider.core.record import Json
 from dataflow_provider.core.times import earliest, now
-from dataflow_provider.core.waits import Wait
-from dataflow_provider.flows import checking, reading
-from dataflow_provider.flows.session import Mode, Progress
 from dataflow_provider.operators.base import Duration, JobTask, WaitingTask
 from dataflow_provider.operators.checks import MetricTask
+
+if TYPE_CHECKING:
+    from dataflow_provider.core.waits import Wait
+    from dataflow_provider.flows.session import Mode
 
 __all__ = ["DataflowJobSensor", "DataflowMetricSensor"]
 
@@ -78,10 +79,14 @@ class DataflowSensor(JobTask, WaitingTask, BaseSensorOperator):
         return super().partial(**kwargs)
 
     def execute(self, context: Any) -> Json:
+        from dataflow_provider.operators.runtime import Progress
+
         started = _compat.first_poke(context) if self.reschedule else None
-        return self._perform(context, Progress(started=started or now()), type(self).flow)
+        return self._perform(context, Progress(started=started or now()), self._flow())
 
     def _mode(self, deferrable: bool) -> Mode:
+        from dataflow_provider.operators.runtime import Mode
+
         return Mode.RESCHEDULE if self.reschedule else super()._mode(deferrable)
 
     def _suspend(self, wait: Wait) -> NoReturn:
@@ -107,7 +112,7 @@ class DataflowJobSensor(DataflowSensor):
     """
 
     own_rules = rules.STATE
-    flow = reading.wait_for_job
+    flow = "reading.wait_for_job"
 
     def __init__(self, *, until: str | Sequence[str] | None = None, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -120,4 +125,4 @@ class DataflowMetricSensor(MetricTask, DataflowSensor):
     Returns the metric.
     """
 
-    flow = checking.wait_for_metric
+    flow = "checking.wait_for_metric"

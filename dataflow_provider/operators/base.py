@@ -4,26 +4,24 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from datetime import datetime, timedelta
-from typing import Any, ClassVar, NoReturn
+from operator import attrgetter
+from typing import TYPE_CHECKING, Any, ClassVar, NoReturn
 
 from airflow.providers.common.compat.sdk import AirflowFailException, AirflowTaskTimeout, XCom
 
 from dataflow_provider import _compat
-from dataflow_provider.connections import DEFAULT_CONN_ID
 from dataflow_provider.core import arguments as rules
 from dataflow_provider.core import values
 from dataflow_provider.core.errors import DataflowError, TryTimeoutError
-from dataflow_provider.core.failures import describe
 from dataflow_provider.core.jobs import Job
 from dataflow_provider.core.record import Json
 from dataflow_provider.core.times import now
-from dataflow_provider.core.waits import Outcome, Wait
-from dataflow_provider.flows.session import Mode, Progress, Session, Suspended
-from dataflow_provider.host import AirflowHost, mask
 from dataflow_provider.links import FAILURE_KEY, JOB_KEY, DataflowJobLink
 from dataflow_provider.operators.arguments import CheckedOperator
-from dataflow_provider.sessions import Access
-from dataflow_provider.triggers import DataflowTrigger
+
+if TYPE_CHECKING:
+    from dataflow_provider.core.waits import Wait
+    from dataflow_provider.flows.session import Mode, Progress, Session
 
 Duration = float | str | timedelta
 Moment = str | datetime
@@ -42,14 +40,15 @@ class DataflowTask(CheckedOperator):
     """
 
     own_rules = rules.CONNECTION
-    flow: ClassVar[Callable[..., Json]]
+    # A function in `flows`, by name: it is imported when the task runs.
+    flow: ClassVar[str]
     ui_color = "#d2e3fc"
     _session: Session | None = None
 
     def __init__(
         self,
         *,
-        dataflow_conn_id: str = DEFAULT_CONN_ID,
+        dataflow_conn_id: str = "dataflow_default",
         project_id: str | None = None,
         region: str | None = None,
         request_timeout: Duration | None = None,
@@ -64,9 +63,13 @@ class DataflowTask(CheckedOperator):
         )
 
     def execute(self, context: Any) -> Json:
-        return self._perform(context, Progress(started=now()), type(self).flow)
+        from dataflow_provider.operators.runtime import Progress
+
+        return self._perform(context, Progress(started=now()), self._flow())
 
     def _perform(self, context: Any, progress: Progress, flow: Callable[..., Json]) -> Json:
+        from dataflow_provider.operators.runtime import describe, mask
+
         try:
             arguments = self._arguments()
             self._session = self._open_session(context, arguments, progress)
@@ -76,7 +79,15 @@ class DataflowTask(CheckedOperator):
             context["ti"].xcom_push(key=FAILURE_KEY, value=error.failure.to_json())
             self._raise_for_airflow(error)
 
+    def _flow(self) -> Callable[..., Json]:
+        from dataflow_provider.operators import runtime
+
+        flow: Callable[..., Json] = attrgetter(self.flow)(runtime)
+        return flow
+
     def _open_session(self, context: Any, arguments: dict[str, Any], progress: Progress) -> Session:
+        from dataflow_provider.operators.runtime import Access, AirflowHost, Mode
+
         access = Access(**{name: arguments.pop(name) for name in rules.CONNECTION})
         host = AirflowHost(context, announce=lambda job: self._announce(context["ti"], access.conn_id, job))
         return access.open_session(arguments, host=host, log=self.log, progress=progress, mode=Mode.BLOCK)
@@ -143,12 +154,16 @@ class WaitingTask(DataflowTask):
 
     def resume(self, context: Any, event: Json) -> Json:
         """Where a deferred task carries on. The name is stored with the task."""
+        from dataflow_provider.operators.runtime import Outcome, Progress
+
         progress = Progress.model_validate(event["progress"])
         if progress.pending:
             progress.outcomes[progress.pending] = Outcome.model_validate(event["outcome"])
-        return self._perform(context, progress, type(self).flow)
+        return self._perform(context, progress, self._flow())
 
     def resume_execution(self, next_method: str, next_kwargs: dict[str, Any] | None, context: Any) -> Any:
+        from dataflow_provider.operators.runtime import Progress
+
         if next_method == _compat.TRIGGER_FAILED and "timeout" in str((next_kwargs or {}).get("error")).lower():
             # The trigger never reported, and the progress went with it. XCom still has the job.
             ti = context["ti"]
@@ -159,16 +174,22 @@ class WaitingTask(DataflowTask):
         return CheckedOperator.resume_execution(self, next_method, next_kwargs, context)
 
     def _overrun(self, session: Session, **arguments: Any) -> NoReturn:
+        from dataflow_provider.operators.runtime import Outcome
+
         reason = "No triggerer finished the wait in time; check that one is running."
         session.time_out(Outcome(status="timed_out", job=session.progress.job, reason=reason))
 
     def _perform(self, context: Any, progress: Progress, flow: Callable[..., Json]) -> Json:
+        from dataflow_provider.operators.runtime import Suspended
+
         try:
             return super()._perform(context, progress, flow)
         except Suspended as suspended:
             self._suspend(suspended.wait)
 
     def _open_session(self, context: Any, arguments: dict[str, Any], progress: Progress) -> Session:
+        from dataflow_provider.operators.runtime import Mode
+
         mode = self._mode(arguments.pop("deferrable"))
         session = super()._open_session(context, arguments, progress)
         session.mode = mode
@@ -178,9 +199,13 @@ class WaitingTask(DataflowTask):
         return session
 
     def _mode(self, deferrable: bool) -> Mode:
+        from dataflow_provider.operators.runtime import Mode
+
         return Mode.DEFER if deferrable else Mode.BLOCK
 
     def _suspend(self, wait: Wait) -> NoReturn:
+        from dataflow_provider.operators.runtime import DataflowTrigger
+
         assert self._session is not None
         connection = rules.read_each(rules.CONNECTION, {name: getattr(self, name) for name in rules.CONNECTION})
         trigger = DataflowTrigger(

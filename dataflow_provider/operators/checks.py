@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from typing import Any
 
 from dataflow_provider.core import arguments as rules
-from dataflow_provider.flows import checking
 from dataflow_provider.operators.base import JobTask
 
 
@@ -44,7 +43,7 @@ class DataflowMetricCheckOperator(MetricTask):
     A metric that is missing, or that matches several, never passes. Returns the metric.
     """
 
-    flow = checking.check_metric
+    flow = "checking.check_metric"
 
 
 class DataflowJobCostOperator(JobTask):
@@ -57,7 +56,7 @@ class DataflowJobCostOperator(JobTask):
     """
 
     own_rules = rules.COST
-    flow = checking.job_cost
+    flow = "checking.job_cost"
 
     def __init__(self, *, prices: Mapping[str, float | str] | str | None = None, **kwargs: Any) -> None:
         super().__init__(**kwargs)

@@ -7,7 +7,6 @@ from datetime import timedelta
 from typing import Any
 
 from dataflow_provider.core import arguments as rules
-from dataflow_provider.flows import deploying
 from dataflow_provider.operators.base import Duration
 from dataflow_provider.operators.launch import TemplateTask
 
@@ -31,7 +30,7 @@ class DataflowDeployStreamingJobOperator(TemplateTask):
     """
 
     own_rules = rules.DEPLOY
-    flow = deploying.deploy
+    flow = "deploying.deploy"
 
     def __init__(
         self,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from airflow.providers.common.compat.sdk import AirflowTaskTimeout
 
@@ -11,12 +11,11 @@ from dataflow_provider import _compat
 from dataflow_provider.core import arguments as rules
 from dataflow_provider.core.jobs import Job
 from dataflow_provider.core.record import Json
-from dataflow_provider.flows import launching
-from dataflow_provider.flows.session import Progress, Session
-from dataflow_provider.host import AirflowHost
 from dataflow_provider.links import DataflowJobLink
 from dataflow_provider.operators.base import WaitingTask
-from dataflow_provider.triggers import GIVEN_UP
+
+if TYPE_CHECKING:
+    from dataflow_provider.flows.session import Progress, Session
 
 
 class TemplateTask(WaitingTask):
@@ -99,6 +98,8 @@ class TemplateTask(WaitingTask):
         """Airflow gives no reason. The state tells a user's act from an eviction, which leaves the job alone."""
         if self._session is None:
             return
+        from dataflow_provider.operators.runtime import GIVEN_UP, AirflowHost
+
         state = _compat.task_state(self._context["ti"])
         # The task carries on until Airflow kills it, some seconds from now.
         self._session.may_launch = state == "running"
@@ -115,11 +116,13 @@ class TemplateTask(WaitingTask):
 
     def _abandon(self) -> None:
         if self._session:
+            from dataflow_provider.operators.runtime import launching
+
             launching.abandon_now(self._session)
 
 
 class LaunchTask(TemplateTask):
-    flow = launching.launch
+    flow = "launching.launch"
 
     def _overrun(self, session: Session, **arguments: Any) -> NoReturn:
         session.cancels_on_kill = arguments["wait"]

@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import Any
 
 from dataflow_provider.core import arguments as rules
-from dataflow_provider.flows import reading
 from dataflow_provider.operators.base import DataflowTask, Duration, JobTask, Moment
 
 
@@ -16,7 +15,7 @@ class DataflowGetJobOperator(JobTask):
     requestedState startTime sdkVersion labels`.
     """
 
-    flow = reading.get_job
+    flow = "reading.get_job"
 
 
 class DataflowListJobsOperator(DataflowTask):
@@ -33,7 +32,7 @@ class DataflowListJobsOperator(DataflowTask):
     """
 
     own_rules = rules.LIST_JOBS
-    flow = reading.list_jobs
+    flow = "reading.list_jobs"
 
     def __init__(
         self,
@@ -66,7 +65,7 @@ class DataflowGetJobMetricsOperator(JobTask):
     """
 
     own_rules = rules.METRICS
-    flow = reading.get_job_metrics
+    flow = "reading.get_job_metrics"
 
     def __init__(self, *, since: Moment | None = None, max_items: int | str = 500, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -85,7 +84,7 @@ class DataflowListJobMessagesOperator(JobTask):
     """
 
     own_rules = rules.MESSAGES
-    flow = reading.list_job_messages
+    flow = "reading.list_job_messages"
 
     def __init__(
         self,

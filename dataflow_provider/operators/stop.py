@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import Any
 
 from dataflow_provider.core import arguments as rules
-from dataflow_provider.flows import stopping
 from dataflow_provider.operators.base import Duration, JobTask, WaitingTask
 
 
@@ -24,7 +23,7 @@ class DataflowStopJobOperator(JobTask, WaitingTask):
     """
 
     own_rules = rules.STOP
-    flow = stopping.stop_job
+    flow = "stopping.stop_job"
 
     def __init__(
         self,
