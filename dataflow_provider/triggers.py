@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import functools
+import json
 import time
 from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, suppress
@@ -48,17 +49,26 @@ class DataflowTrigger(BaseTrigger):
         super().__init__()  # type: ignore[no-untyped-call]
         self.conn_id = conn_id
         self.request_timeout = request_timeout
-        self.wait = wait
-        self.progress = progress
+        # As text, which takes a quarter of the memory: a triggerer holds thousands of these for hours.
+        self._wait = json.dumps(wait)
+        self._progress = json.dumps(progress)
         self.cancel_on_kill = cancel_on_kill
         self._ending: asyncio.Task[None] | None = None
+
+    @property
+    def wait(self) -> Json:
+        return dict(json.loads(self._wait))
+
+    @property
+    def progress(self) -> Json:
+        return dict(json.loads(self._progress))
 
     def serialize(self) -> tuple[str, dict[str, Any]]:
         names = ("conn_id", "request_timeout", "wait", "progress", "cancel_on_kill")
         return "dataflow_provider.triggers.DataflowTrigger", {name: getattr(self, name) for name in names}
 
     async def run(self) -> AsyncIterator[TriggerEvent]:
-        wait = await _read_in_turn(self.wait)
+        wait = await _read_in_turn(self._wait)
         async with self._watcher(wait) as watcher:
             outcome = await Waiter(self._client(watcher), wait, self.log).run(watcher)
         # In the event, because `dag.test()` and a deferral's timeout both drop `defer(kwargs=...)`.
@@ -113,12 +123,12 @@ class DataflowTrigger(BaseTrigger):
         return DataflowClient(watcher.transport, request_timeout=self.request_timeout)
 
 
-async def _read_in_turn(stored: Json) -> Wait:
+async def _read_in_turn(stored: str) -> Wait:
     """A restart starts every trigger at once. One at a time, they do not hold up the event loop."""
     async with _turns.setdefault(asyncio.get_running_loop(), asyncio.Lock()):
         # Building the schemas, once, takes many milliseconds.
         await (asyncio.sleep(0) if Wait.__pydantic_complete__ else asyncio.to_thread(_build_schemas))
-        return Wait.model_validate(stored)
+        return Wait.model_validate_json(stored)
 
 
 def _build_schemas() -> None:
