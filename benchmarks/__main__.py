@@ -84,6 +84,8 @@ def main():
     )
     print_table(measured)
     print(f"\nWith 10,000 waits started at once, the longest loop stall was {figures[MANY].stall_ms:,.0f} ms.")
+    mine, other = (figures[case].added_mib_after_import for case in (OURS, THEIRS))
+    print(f"Leaving out the import of the trigger's module, 1,000 waits added {mine:.1f} MiB against {other:.1f} MiB.")
     return any(ours > limit for _, _, ours, _, _, limit in measured)
 
 

@@ -30,7 +30,9 @@ class Case:
 class Figures:
     requests_a_minute: float
     cpu_a_minute: float
+    # With the import of the trigger's module: one side loads its libraries then, the other at the first call.
     added_mib: float
+    added_mib_after_import: float
     stall_ms: float
     longest_delay: float
     longest_round: float
@@ -102,7 +104,8 @@ def _figures(report, request_times, window):
     return Figures(
         requests_a_minute=sum(0 <= at - report["opens"] < window for at in request_times) * 60 / window,
         cpu_a_minute=report["cpu"] * 60 / window,
-        added_mib=report["memory"] / 2**20,
+        added_mib=(report["imported"] + report["memory"]) / 2**20,
+        added_mib_after_import=report["memory"] / 2**20,
         stall_ms=report["stall"] * 1000,
         longest_delay=max(report["delays"], default=0),
         longest_round=_longest_round([at for at in request_times if at >= report["opens"]]),

@@ -76,14 +76,17 @@ def main(side, settle, window):
     # A triggerer has this loaded before its first trigger.
     import airflow.jobs.triggerer_job_runner  # noqa: F401
 
+    process = psutil.Process()
+    bare = process.memory_info().rss
     kind = trigger_class(side)
+    imported = process.memory_info().rss - bare
     stored = list(iter(sys.stdin.readline, "\n"))
     print("ready", file=report)
     sys.stdin.readline()
     selector = TimingSelector()
     loop = asyncio.SelectorEventLoop(selector)
     figures = loop.run_until_complete(measure(kind, stored, selector, float(settle), float(window)))
-    print(json.dumps(figures), file=report)
+    print(json.dumps(figures | {"imported": imported}), file=report)
     os._exit(0)  # The triggers are still waiting.
 
 
