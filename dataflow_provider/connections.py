@@ -14,9 +14,7 @@ from asgiref.sync import sync_to_async
 from dataflow_provider.core import values
 from dataflow_provider.core.connection import Settings, read_settings
 from dataflow_provider.core.errors import ConnectionSetupError, InvalidInputError
-
-CONN_TYPE = "dataflow"
-DEFAULT_CONN_ID = "dataflow_default"
+from dataflow_provider.provider_info import CONN_TYPE
 
 _UNUSED_FIELDS = {
     "password": "keyfile_dict",

@@ -12,7 +12,6 @@ from typing import Any
 from airflow.providers.common.compat.sdk import BaseHook, get_current_context
 
 from dataflow_provider.client.bridge import run_blocking
-from dataflow_provider.connections import CONN_TYPE, DEFAULT_CONN_ID
 from dataflow_provider.core import arguments as rules
 from dataflow_provider.core import names, values
 from dataflow_provider.core.arguments import Rules
@@ -23,6 +22,7 @@ from dataflow_provider.core.times import now
 from dataflow_provider.flows import checking, deploying, launching, reading, stopping
 from dataflow_provider.flows.session import Mode, Progress
 from dataflow_provider.host import AirflowHost
+from dataflow_provider.provider_info import CONN_TYPE, DEFAULT_CONN_ID
 from dataflow_provider.sessions import Access
 
 Duration = float | str | timedelta

@@ -4,6 +4,9 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
+CONN_TYPE = "dataflow"
+DEFAULT_CONN_ID = "dataflow_default"
+
 
 class FormField(NamedTuple):
     label: str
@@ -38,7 +41,7 @@ def get_provider_info() -> dict[str, Any]:
         "description": "Launch, wait for and read Google Cloud Dataflow jobs.",
         "connection-types": [
             {
-                "connection-type": "dataflow",
+                "connection-type": CONN_TYPE,
                 "hook-class-name": "dataflow_provider.hooks.DataflowHook",
                 "hook-name": "Google Cloud Dataflow",
                 "ui-field-behaviour": {"hidden-fields": HIDDEN_FIELDS, "relabeling": {}, "placeholders": {}},

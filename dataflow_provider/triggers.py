@@ -8,7 +8,6 @@ import json
 import time
 from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, suppress
-from datetime import timedelta
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -23,7 +22,6 @@ from dataflow_provider.client.watcher import Watcher, shared_watcher
 from dataflow_provider.connections import load_settings_async
 from dataflow_provider.core.jobs import Job
 from dataflow_provider.core.record import Json
-from dataflow_provider.core.times import now
 from dataflow_provider.core.waits import Outcome, Wait, startup_allowance
 from dataflow_provider.flows.session import Progress
 
@@ -32,7 +30,6 @@ GIVEN_UP = ("failed", "skipped")
 
 _STATE_QUERY_SECONDS = 15
 _STAY_SECONDS = 30
-_GATHERING = timedelta(seconds=1)
 
 _turns: WeakKeyDictionary[asyncio.AbstractEventLoop, asyncio.Lock] = WeakKeyDictionary()
 
@@ -110,14 +107,8 @@ class DataflowTrigger(BaseTrigger):
                 await abandon_unanswered(client, intent, wait.poll_interval, self.log, patience=patience)
 
     def _watcher(self, wait: Wait) -> AbstractAsyncContextManager[Watcher]:
-        # If this wait starts the watcher, the rounds keep its time, once the others of a restart have joined.
-        due_in = wait.not_before - now() if wait.not_before else timedelta()
-        return shared_watcher(
-            self.conn_id,
-            wait.place,
-            lambda: Transport(functools.partial(load_settings_async, self.conn_id)),
-            first_round_in=max(due_in, min(wait.poll_interval / 10, _GATHERING)).total_seconds(),
-        )
+        load_settings = functools.partial(load_settings_async, self.conn_id)
+        return shared_watcher(self.conn_id, wait.place, lambda: Transport(load_settings))
 
     def _client(self, watcher: Watcher) -> DataflowClient:
         return DataflowClient(watcher.transport, request_timeout=self.request_timeout)

@@ -168,9 +168,7 @@ _watchers: dict[Hashable, Watcher] = {}
 
 
 @asynccontextmanager
-async def shared_watcher(
-    conn_id: str, place: Place, new_transport: Callable[[], Transport], *, first_round_in: float = 0
-) -> AsyncIterator[Watcher]:
+async def shared_watcher(conn_id: str, place: Place, new_transport: Callable[[], Transport]) -> AsyncIterator[Watcher]:
     """The watcher lives from the first of its waits to the last."""
     key = (asyncio.get_running_loop(), conn_id, place)
     if key not in _watchers:

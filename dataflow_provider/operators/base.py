@@ -18,6 +18,7 @@ from dataflow_provider.core.record import Json
 from dataflow_provider.core.times import now
 from dataflow_provider.links import FAILURE_KEY, JOB_KEY, DataflowJobLink
 from dataflow_provider.operators.arguments import CheckedOperator
+from dataflow_provider.provider_info import DEFAULT_CONN_ID
 
 if TYPE_CHECKING:
     from dataflow_provider.core.waits import Wait
@@ -48,7 +49,7 @@ class DataflowTask(CheckedOperator):
     def __init__(
         self,
         *,
-        dataflow_conn_id: str = "dataflow_default",
+        dataflow_conn_id: str = DEFAULT_CONN_ID,
         project_id: str | None = None,
         region: str | None = None,
         request_timeout: Duration | None = None,
