@@ -2,6 +2,9 @@
 #
 #   make demo                       run the examples on a real Airflow and the emulator (ARGS=--ui for the web UI)
 #   make test                       lint, then every test (ARGS goes to pytest)
+#   make test-all                   the same on every supported Airflow, and on the oldest and newest Python
+#   make test-ui                    the web UI in a browser (needs chromium)
+#   make docs                       write docs/reference.md from the docstrings
 #   make test-quick                 the tests that need no scheduler and are not slow
 #   make chaos                      a backfill on PostgreSQL under faults and kills (SEED=1 DAYS=60)
 #   make bench                      measure waits and imports beside the Google provider (ARGS=--quick)
@@ -12,6 +15,10 @@
 
 AIRFLOW ?= 3.3
 PYTHON ?= python3
+# A version that uv can find or fetch, or the path of an interpreter.
+OLDEST_PYTHON ?= 3.10
+NEWEST_PYTHON ?= 3.13
+VENV_PYTHON ?= .venv-uv/bin/python
 SEED ?= 1
 DAYS ?= 60
 
@@ -24,13 +31,27 @@ PYTEST := $(BIN)/pytest --numprocesses=2
 # Few of the installed modules are ever imported, so they are compiled on first use, and that is kept.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-quick chaos bench lint constraints
+.PHONY: demo test test-all test-ui docs test-quick chaos bench lint constraints
 
 demo: $(VENV)/installed
 	$(BIN)/dataflow-provider demo $(ARGS)
 
-test: lint
+# The linters run once, against the newest Airflow's types.
+test: $(VENV)/installed $(if $(filter 3.3,$(AIRFLOW)),lint)
 	$(PYTEST) $(ARGS)
+
+test-all:
+	$(MAKE) test AIRFLOW=3.3
+	$(MAKE) test AIRFLOW=3.2 VENV=.venv-3.2-py3.13 VENV_PYTHON=$(NEWEST_PYTHON)
+	$(MAKE) test AIRFLOW=3.1
+	$(MAKE) test AIRFLOW=2.11 VENV=.venv-2.11-py3.10 VENV_PYTHON=$(OLDEST_PYTHON)
+
+test-ui: $(VENV)/installed
+	$(UV) pip install --quiet --python $(VENV) --constraints $(CONSTRAINTS) --group ui
+	$(BIN)/pytest tests/ui/browse.py $(ARGS)
+
+docs: $(VENV)/installed
+	$(BIN)/python -m tools.reference
 
 test-quick: $(VENV)/installed
 	$(PYTEST) -m "not stack and not slow" $(ARGS)
@@ -52,7 +73,7 @@ lint: $(VENV)/installed
 
 constraints: | $(UV)
 	$(UV) pip compile --quiet pyproject.toml constraints/airflow-$(AIRFLOW).in --all-extras \
-		--group dev --group chaos --group bench \
+		--group dev --group chaos $(if $(filter 3.3,$(AIRFLOW)),--group bench --group ui) \
 		--universal --python-version 3.10 --no-header --no-annotate --output-file $(CONSTRAINTS) $(ARGS)
 
 $(UV):
@@ -61,6 +82,6 @@ $(UV):
 
 $(VENV)/installed: pyproject.toml $(CONSTRAINTS) | $(UV)
 	@echo "Installing Airflow $(AIRFLOW) and the provider into $(VENV)"
-	$(UV) venv --quiet --allow-existing --python .venv-uv/bin/python $(VENV)
+	$(UV) venv --quiet --allow-existing --python $(VENV_PYTHON) $(VENV)
 	$(UV) pip install --quiet --python $(VENV) --constraints $(CONSTRAINTS) --editable ".[demo]" --group dev
 	touch $@

@@ -2,19 +2,44 @@
 
 from __future__ import annotations
 
+import json
+import os
+from collections.abc import Callable
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import jinja2
-from airflow.providers.common.compat.sdk import XCom
-from airflow.sdk.definitions.context import render_template_to_string
-from airflow.sdk.exceptions import AirflowRescheduleException, AirflowRuntimeError, XComNotFound
-from airflow.sdk.execution_time import task_runner
-from airflow.sdk.execution_time.task_runner import RuntimeTaskInstance
-from airflow.sdk.log import mask_secret
+from airflow import __version__ as airflow_version
+from airflow.providers.common.compat.sdk import AirflowException, Variable, XCom, get_current_context
 from asgiref.sync import sync_to_async
 
-__all__ = ["AirflowRescheduleException", "AirflowRuntimeError", "XComNotFound", "mask_secret"]
+AIRFLOW = tuple(int(part) for part in airflow_version.split(".")[:2])
+
+if TYPE_CHECKING or AIRFLOW >= (3, 2):
+    from airflow.sdk.definitions.context import render_template_to_string
+    from airflow.sdk.exceptions import AirflowRescheduleException, XComNotFound
+else:
+    from airflow.exceptions import AirflowRescheduleException, XComNotFound
+    from airflow.utils.helpers import render_template_to_string
+
+if TYPE_CHECKING or AIRFLOW >= (3, 0):
+    from airflow.sdk.exceptions import AirflowRuntimeError as AirflowRefusal
+    from airflow.sdk.execution_time import task_runner
+    from airflow.sdk.log import mask_secret
+else:
+    from airflow.utils.log.secrets_masker import mask_secret
+    from sqlalchemy.exc import SQLAlchemyError as AirflowRefusal
+
+    task_runner = None
+
+__all__ = ["AirflowRefusal", "AirflowRescheduleException", "XComNotFound", "mask_secret"]
+
+# Before, a trigger is only cancelled, with no word of why.
+CALLS_TRIGGER_ON_KILL = AIRFLOW >= (3, 3)
+# Airflow 2 then calls `on_kill` on a new operator, and never resumes it.
+ENFORCES_TIMEOUT_WHILE_DEFERRED = AIRFLOW < (3, 0)
+# On 3.1, asking for a connection in the DAG processor is never answered.
+CALLBACKS_CAN_READ_CONNECTIONS = AIRFLOW != (3, 1)
 
 # The method that Airflow resumes with when a trigger crashed or its deferral timed out.
 TRIGGER_FAILED = "__fail__"
@@ -38,16 +63,34 @@ def map_index_of(ti: Any) -> int:
     return -1 if ti.map_index is None else int(ti.map_index)
 
 
+def current_context() -> Any:
+    """None outside a task."""
+    try:
+        return get_current_context()
+    except (RuntimeError, AirflowException):
+        return None
+
+
 def first_poke(context: Any) -> datetime | None:
     """When a sensor in reschedule mode first ran, unless this is that run."""
-    started: datetime | None = context["ti"].get_first_reschedule_date(context)
+    ti = context["ti"]
+    if AIRFLOW < (3, 0):
+        from airflow.models.taskreschedule import TaskReschedule
+
+        pokes = _rows(TaskReschedule, try_number=ti.try_number, **key_of(ti)._asdict())
+        return min((poke.start_date for poke in pokes), default=None)
+    started: datetime | None = ti.get_first_reschedule_date(context)
     return started
 
 
 def task_state(ti: Any) -> str | None:
     """The state that Airflow's database has now for this task instance."""
+    if AIRFLOW < (3, 0):
+        from airflow.models.taskinstance import TaskInstance
+
+        return next((row.state for row in _rows(TaskInstance, **key_of(ti)._asdict())), None)
     index = map_index_of(ti)
-    states = RuntimeTaskInstance.get_task_states(
+    states = task_runner.RuntimeTaskInstance.get_task_states(
         dag_id=ti.dag_id, task_ids=[ti.task_id], run_ids=[ti.run_id], map_index=index
     )
     state: str | None = states.get(ti.run_id, {}).get(ti.task_id if index < 0 else f"{ti.task_id}_{index}")
@@ -66,7 +109,7 @@ def task_states(context: Any) -> dict[tuple[str, int], str | None]:
 
         rows = _rows(TaskInstance, dag_id=dag.dag_id, run_id=run_id)
         return {(row.task_id, row.map_index): row.state for row in rows}
-    states = RuntimeTaskInstance.get_task_states(dag_id=dag.dag_id, run_ids=[run_id]).get(run_id, {})
+    states = task_runner.RuntimeTaskInstance.get_task_states(dag_id=dag.dag_id, run_ids=[run_id]).get(run_id, {})
     found = {}
     for key, state in states.items():
         task_id, _, index = key.rpartition("_")
@@ -90,7 +133,7 @@ def key_of(ti: Any) -> Any:
 
 def read_xcom(task: Any, key: str) -> Any:
     """For a callback. `task` is a TaskKey."""
-    if _has_supervisor():
+    if _has_supervisor() or AIRFLOW < (3, 0):
         return XCom.get_value(key=key, ti_key=task)
     from airflow.models.xcom import XComModel
 
@@ -98,17 +141,80 @@ def read_xcom(task: Any, key: str) -> Any:
 
 
 def _has_supervisor() -> bool:
-    """Under `dag.test()`, a DAG's own callback has none to ask, and may read the database instead."""
+    """Airflow 2 has none, nor has a DAG's own callback under `dag.test()`. Both may read the database instead."""
     return getattr(task_runner, "SUPERVISOR_COMMS", None) is not None
 
 
 def _rows(model: Any, **columns: object) -> list[Any]:
-    from airflow.utils.session import create_session
+    from airflow import settings
+    from sqlalchemy.orm import Session
 
     # A session of its own: closing the thread's shared one would end the caller's transaction.
-    with create_session(scoped=False) as session:
+    with Session(settings.engine) as session:
         return list(session.query(model).filter_by(**columns))
 
 
-def link_key(link: Any) -> str:
-    return str(link.xcom_key)
+def show_link(ti: Any, link: Any, url: str) -> None:
+    """Airflow 3 stores links only when a task leaves its worker. Airflow 2 asks for them when it draws the page."""
+    if AIRFLOW >= (3, 0):
+        ti.xcom_push(key=link.xcom_key, value=url)
+
+
+def when_finished(task: Any, callback: Callable[[], object]) -> None:
+    """Call back once Airflow has recorded that the task succeeded, or failed for good."""
+    for name in ("on_success_callback", "on_failure_callback"):
+        callbacks = getattr(task, name) or []
+        setattr(task, name, [*(callbacks if isinstance(callbacks, list) else [callbacks]), lambda _: callback()])
+
+
+class NoteStore(Protocol):
+    def get(self, key: str, /) -> Any: ...
+    def set(self, key: str, value: Any, /) -> None: ...
+    def delete(self, key: str, /) -> None: ...
+
+
+class VariableNotes:
+    """Notes as Variables, which nothing removes unless asked."""
+
+    def __init__(self, ti: Any) -> None:
+        self._description = (
+            f"A note of task {ti.task_id} of DAG {ti.dag_id}, run {ti.run_id}, for its retries. "
+            "The Dataflow provider removes it when the task finishes."
+        )
+
+    def get(self, key: str) -> Any:
+        stored = Variable.get(key, None)
+        return stored and json.loads(stored)
+
+    def set(self, key: str, value: Any) -> None:
+        Variable.set(key, json.dumps(value), description=self._description)
+
+    def delete(self, key: str) -> None:
+        if Variable.get(key, None):
+            Variable.delete(key)
+
+
+def note_store(context: Any) -> NoteStore:
+    """What outlives a try. Airflow has a store for that since 3.3."""
+    store: NoteStore | None = context.get("task_state_store")
+    return VariableNotes(context["ti"]) if store is None else store
+
+
+def use_database_for_connections() -> None:
+    """For a command line. Outside its servers, Airflow 3 would look only in the environment and secrets backends."""
+    os.environ.setdefault("_AIRFLOW_PROCESS_CONTEXT", "server")
+
+
+def form_widgets(fields: dict[str, Any]) -> dict[str, Any]:
+    """The connection form, for Airflow 2.11 and 3.1, which do not read `conn-fields`."""
+    from flask_appbuilder.fieldwidgets import BS3PasswordFieldWidget, BS3TextFieldWidget
+    from wtforms import PasswordField, StringField
+
+    return {
+        name: (PasswordField if field.is_secret else StringField)(
+            field.label,
+            description=field.description,
+            widget=BS3PasswordFieldWidget() if field.is_secret else BS3TextFieldWidget(),
+        )
+        for name, field in fields.items()
+    }

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import os
 import signal
 import sys
 from collections.abc import Sequence
@@ -18,7 +19,8 @@ _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 def main(argv: Sequence[str] | None = None) -> None:
     arguments = _parser().parse_args(argv)
-    _require_extra(arguments.command)
+    if arguments.command in _EXTRAS:
+        _require_extra(arguments.command)
     for number in _STOP_SIGNALS:
         signal.signal(number, _stop)
     arguments.run(arguments)
@@ -26,7 +28,7 @@ def main(argv: Sequence[str] | None = None) -> None:
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
-        prog="dataflow-provider", description="Try and test Airflow's Dataflow tasks with no cloud account."
+        prog="dataflow-provider", description="Check a Dataflow connection, or try the provider with no cloud account."
     )
     commands = parser.add_subparsers(dest="command", required=True)
 
@@ -40,7 +42,36 @@ def _parser() -> argparse.ArgumentParser:
     demo = commands.add_parser("demo", help="run the examples on a real Airflow and the emulator")
     demo.add_argument("--ui", action="store_true", help="keep Airflow's web UI up, to run them yourself")
     demo.set_defaults(run=_demo)
+
+    check = commands.add_parser("check", help="check a connection, and perhaps a launch, without starting a job")
+    check.add_argument("conn_id", metavar="CONN_ID")
+    check.add_argument("--project-id", help="as on a task, in place of the connection's")
+    check.add_argument("--region", help="as on a task, in place of the connection's")
+    check.add_argument("--template", metavar="gs://...", help="have Dataflow validate a launch of this template")
+    check.add_argument("--kind", choices=["flex", "classic"], help="by default flex if the path ends in .json")
+    check.add_argument("--param", type=_parameter, action="append", default=[], metavar="KEY=VALUE", help="repeatable")
+    check.set_defaults(run=_check)
     return parser
+
+
+def _check(arguments: argparse.Namespace) -> None:
+    parameters = dict(arguments.param)
+    if not arguments.template and (parameters or arguments.kind):
+        sys.exit("--param and --kind describe a launch. Give --template too.")
+    if len(parameters) < len(arguments.param):
+        sys.exit("--param has the same key twice. Keep one.")
+    os.environ.setdefault("AIRFLOW__LOGGING__LOGGING_LEVEL", "ERROR")
+    from dataflow_provider.checkup import Checkup
+
+    checkup = Checkup(arguments.conn_id, arguments.project_id, arguments.region)
+    sys.exit(0 if checkup.run(arguments.template, arguments.kind, parameters) else 1)
+
+
+def _parameter(text: str) -> tuple[str, str]:
+    key, equals, value = text.partition("=")
+    if not key.strip() or not equals:
+        raise argparse.ArgumentTypeError("write it as KEY=VALUE")
+    return key.strip(), value
 
 
 def _emulator(arguments: argparse.Namespace) -> None:

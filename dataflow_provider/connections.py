@@ -14,6 +14,7 @@ from asgiref.sync import sync_to_async
 from dataflow_provider.core import values
 from dataflow_provider.core.connection import Settings, read_settings
 from dataflow_provider.core.errors import ConnectionSetupError, InvalidInputError
+from dataflow_provider.google_connections import GOOGLE_CONN_TYPE, google_settings
 from dataflow_provider.provider_info import CONN_TYPE
 
 _UNUSED_FIELDS = {
@@ -52,8 +53,10 @@ def _expecting(conn_id: str) -> Iterator[None]:
 
 def _settings_of(connection: Any) -> Settings:
     try:
+        if connection.conn_type == GOOGLE_CONN_TYPE:
+            return google_settings(connection)
         if connection.conn_type != CONN_TYPE:
-            raise InvalidInputError(f"its type is {connection.conn_type!r}. It must be {CONN_TYPE}.")
+            raise InvalidInputError(f"its type is {connection.conn_type!r}, not {CONN_TYPE} or {GOOGLE_CONN_TYPE}.")
         for unused, instead in _UNUSED_FIELDS.items():
             if getattr(connection, unused):
                 raise InvalidInputError(f"{unused} is set, but is not used. Clear it, and use {instead}.")

@@ -9,20 +9,22 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import Any
 
-from airflow.providers.common.compat.sdk import BaseHook, get_current_context
+from airflow.providers.common.compat.sdk import BaseHook
 
+from dataflow_provider import _compat
 from dataflow_provider.client.bridge import run_blocking
 from dataflow_provider.core import arguments as rules
 from dataflow_provider.core import names, values
 from dataflow_provider.core.arguments import Rules
 from dataflow_provider.core.errors import DataflowError, InvalidInputError
+from dataflow_provider.core.jobs import Place
 from dataflow_provider.core.launch_request import SHORTCUTS
 from dataflow_provider.core.record import Json
 from dataflow_provider.core.times import now
 from dataflow_provider.flows import checking, deploying, launching, reading, stopping
 from dataflow_provider.flows.session import Mode, Progress
 from dataflow_provider.host import AirflowHost
-from dataflow_provider.provider_info import CONN_TYPE, DEFAULT_CONN_ID
+from dataflow_provider.provider_info import CONN_TYPE, DEFAULT_CONN_ID, FORM_FIELDS, HIDDEN_FIELDS
 from dataflow_provider.sessions import Access
 
 Duration = float | str | timedelta
@@ -71,6 +73,19 @@ class DataflowHook(BaseHook):
         self.project_id = project_id
         self.region = region
         self.request_timeout = request_timeout
+
+    @classmethod
+    def get_connection_form_widgets(cls) -> dict[str, Any]:
+        return _compat.form_widgets(FORM_FIELDS)
+
+    @classmethod
+    def get_ui_field_behaviour(cls) -> dict[str, Any]:
+        return {"hidden_fields": HIDDEN_FIELDS, "relabeling": {}}
+
+    @property
+    def place(self) -> Place:
+        """The project and region that calls go to."""
+        return self._access.place()
 
     def test_connection(self) -> tuple[bool, str]:
         """Check the connection's fields and list one job."""
@@ -212,7 +227,7 @@ class DataflowHook(BaseHook):
 
     def _launch(self, flow: Callable[..., Json], own_rules: Rules, job_name: str, given: Json) -> Json:
         name = values.read("job_name", names.job_name, job_name)
-        task = AirflowHost(_context()).task
+        task = AirflowHost(_compat.current_context()).task
         scope = f"{name} {next(_launch_counts[task.series, task.try_number, name])}"
         given = _WAIT_DEFAULTS | _LAUNCH_DEFAULTS | given | {"job_name": name}
         return self._perform(flow, {**rules.WAITING, **rules.LAUNCH, **own_rules}, given, scope)
@@ -223,15 +238,10 @@ class DataflowHook(BaseHook):
         arguments = rules.read_each(own_rules, given)
         rules.check_together(arguments)
         arguments = rules.assemble(arguments)
-        host = AirflowHost(_context(), scope=scope)
+        host = AirflowHost(_compat.current_context(), scope=scope)
+        if scope:
+            host.tidy_up_when_finished()
         session = self._access.open_session(
             arguments, host=host, log=self.log, progress=Progress(started=now()), mode=Mode.BLOCK
         )
         return session.run(flow, arguments)
-
-
-def _context() -> Any:
-    try:
-        return get_current_context()
-    except RuntimeError:
-        return None

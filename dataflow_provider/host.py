@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import logging
 import uuid
 from collections.abc import Callable, Iterator
@@ -40,7 +39,7 @@ def _best_effort(doing: str, *, or_fail: bool = False) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        if or_fail and isinstance(error, _compat.AirflowRuntimeError):
+        if or_fail and isinstance(error, _compat.AirflowRefusal):
             # That is how it answers a try that it has given up on, whose retry may already be launching.
             raise DataflowError(f"Airflow refused to {doing}, so nothing was sent: {error}") from error
         log.warning("Could not %s: %s", doing, error)
@@ -94,12 +93,25 @@ class AirflowHost:
     def note_clear(self) -> None:
         """A clear has already given the task a new id, so its own store is out of reach: use a Variable."""
         with _best_effort("save a note of the clear"):
-            Variable.set(
-                self._cleared_key,
-                json.dumps({"series": self.task.series, "tryNumber": self.task.try_number}),
-                description=f"Task {self.task.task_id} of DAG {self.task.dag_id} was cleared while it ran. "
-                "The Dataflow provider removes this when the task succeeds.",
-            )
+            note = {"series": self.task.series, "tryNumber": self.task.try_number}
+            _compat.VariableNotes(self._context["ti"]).set(self._key("cleared"), note)
+
+    def tidy_up_when_finished(self) -> None:
+        """Remove the task's Variables. In a callback, as until Airflow has recorded the end a retry may need them."""
+        if self._context is None:
+            return
+        ti = self._context["ti"]
+        topics = ["cleared"] if self.task.try_number > 1 else []
+        if isinstance(_compat.note_store(self._context), _compat.VariableNotes):
+            topics += ["launch", "handover", "messages"]
+
+        def tidy_up() -> None:
+            with _best_effort("remove the task's notes"):
+                for topic in topics:
+                    _compat.VariableNotes(ti).delete(self._key(topic))
+
+        if topics:
+            _compat.when_finished(ti.task, tidy_up)
 
     def announce(self, job: Job) -> None:
         if self._announce:
@@ -116,7 +128,7 @@ class AirflowHost:
     def _read(self, topic: str, kind: type[Note]) -> Note | None:
         if self._context is not None:
             with _best_effort(f"read the note of the last {topic}"):
-                stored = self._context["task_state_store"].get(f"dataflow_{topic}_{self.task.instance}")
+                stored = _compat.note_store(self._context).get(self._key(topic))
                 return kind.model_validate(stored) if stored else None
         return None
 
@@ -124,15 +136,14 @@ class AirflowHost:
         if self._context is None:
             return
         with _best_effort(f"save a note of the {topic}", or_fail=or_fail):
-            store, key = self._context["task_state_store"], f"dataflow_{topic}_{self.task.instance}"
+            store, key = _compat.note_store(self._context), self._key(topic)
             if note:
                 store.set(key, note.to_json())
             else:
                 store.delete(key)
 
-    @property
-    def _cleared_key(self) -> str:
-        return f"dataflow_cleared_{self.task.instance}"
+    def _key(self, topic: str) -> str:
+        return f"dataflow_{topic}_{self.task.instance}"
 
     def _deployment_id(self) -> str:
         """Where it is lost, an earlier job counts as another's and is left alone, which is the safe side."""
@@ -150,15 +161,6 @@ class AirflowHost:
     def _cleared_try(self) -> int:
         if self.task.try_number > 1:
             with _best_effort("read the note of a clear"):
-                if stored := Variable.get(self._cleared_key, None):
-                    self._delete_on_success(self._cleared_key)
-                    note = json.loads(stored)
+                if note := _compat.VariableNotes(self._context["ti"]).get(self._key("cleared")):
                     return int(note["tryNumber"]) if note["series"] == self.task.series else 0
         return 0
-
-    def _delete_on_success(self, key: str) -> None:
-        """In a callback, as until Airflow has recorded the success a retry may need it."""
-        task = self._context["ti"].task
-        callbacks = task.on_success_callback or []
-        callbacks = callbacks if isinstance(callbacks, list) else [callbacks]
-        task.on_success_callback = [*callbacks, lambda _: Variable.delete(key)]

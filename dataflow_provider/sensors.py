@@ -84,6 +84,10 @@ class DataflowSensor(JobTask, WaitingTask, BaseSensorOperator):
         started = _compat.first_poke(context) if self.reschedule else None
         return self._perform(context, Progress(started=started or now()), self._flow())
 
+    @property
+    def _keeps_notes(self) -> bool:
+        return bool(self.reschedule and vars(self)["log_messages"])
+
     def _mode(self, deferrable: bool) -> Mode:
         from dataflow_provider.operators.runtime import Mode
 

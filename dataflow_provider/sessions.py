@@ -35,6 +35,8 @@ class Access:
     def place(self, job: JobChoice | None = None) -> Place:
         """A result says where its job is, whatever the task or the connection say."""
         project_id = (job and job.project_id) or self._project_id
+        if not project_id and self.settings.borrowed and not self.settings.needs_no_credentials:
+            project_id = self._project_id = self.settings.borrowed.load()[1]
         region = (job and job.region) or self._region
         if not project_id or not region:
             missing = "region" if project_id else "project_id"

@@ -67,17 +67,26 @@ class DataflowTrigger(BaseTrigger):
     async def run(self) -> AsyncIterator[TriggerEvent]:
         wait = await _read_in_turn(self._wait)
         async with self._watcher(wait) as watcher:
-            outcome = await Waiter(self._client(watcher), wait, self.log).run(watcher)
+            try:
+                outcome = await Waiter(self._client(watcher), wait, self.log).run(watcher)
+            except asyncio.CancelledError:
+                if not _compat.CALLS_TRIGGER_ON_KILL:
+                    self._begin_ending()
+                raise
         # In the event, because `dag.test()` and a deferral's timeout both drop `defer(kwargs=...)`.
         yield TriggerEvent({"outcome": outcome.to_json(), "progress": self.progress})  # type: ignore[no-untyped-call]
 
     async def on_kill(self) -> None:
+        self._begin_ending()
+        if self._ending:
+            await asyncio.shield(self._ending)
+
+    def _begin_ending(self) -> None:
         if self.cancel_on_kill:
             # A task of its own: Airflow cancels this one again every second, and a starting job refuses a cancel.
             self._ending = asyncio.create_task(self._abandon_if_given_up())
             _endings.add(self._ending)
             self._ending.add_done_callback(_endings.discard)
-            await asyncio.shield(self._ending)
 
     async def cleanup(self) -> None:
         """Stay for a while, through Airflow's repeated cancels, so that the job's fate reaches the task's log."""

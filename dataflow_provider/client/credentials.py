@@ -25,7 +25,7 @@ class TokenSource:
         self._refresh: asyncio.Future[None] | None = None
 
     async def headers(self) -> dict[str, str]:
-        if self._settings.is_local and not self._settings.keyfile_dict:
+        if self._settings.needs_no_credentials:
             return {}
         if not (self._headers and self._credentials and self._credentials.valid):
             if self._refresh is None or self._refresh.done():
@@ -34,6 +34,12 @@ class TokenSource:
                 self._refresh.add_done_callback(lambda done: done.cancelled() or done.exception())
             await asyncio.shield(self._refresh)
         return self._headers
+
+    async def identity(self) -> str:
+        """Signs in, and says as whom. Empty where no credentials are needed."""
+        if not await self.headers():
+            return ""
+        return str(getattr(self._credentials, "service_account_email", "") or "a user's own login")
 
     def discard(self, refused: dict[str, str]) -> None:
         if refused is self._headers:
@@ -63,6 +69,7 @@ class TokenSource:
                 "keyfile_dict, or set up Application Default Credentials on workers and triggerers."
             ) from None
         except exceptions.GoogleAuthError as error:
+            self._credentials = None  # Its file may have been replaced.
             raise _explain(error, statuses[-1] if statuses else 0, self._settings) from None
         headers: dict[str, str] = {}
         credentials.apply(headers)  # type: ignore[no-untyped-call]
@@ -83,7 +90,7 @@ def _explain(error: Exception, status: int, settings: Settings) -> CredentialsEr
         return UnreachableError(f"no access token could be had: the token service gave {answer}.")
     said = str(error.args[0] if error.args else "")[:200]
     fix = "Check that the key and its service account still exist and are enabled."
-    if settings.impersonation_chain and status == 403:
+    if (settings.impersonation_chain or settings.borrowed) and status == 403:
         fix = "Each account needs roles/iam.serviceAccountTokenCreator on the next one in impersonation_chain."
     return CredentialsError(f"Google refused the credentials (HTTP {status}: {said}). {fix}")
 
@@ -94,7 +101,9 @@ def _build(settings: Settings) -> Credentials:
     from google.oauth2 import service_account
 
     credentials: Any
-    if settings.keyfile_dict:
+    if settings.borrowed:
+        credentials, _ = settings.borrowed.load()
+    elif settings.keyfile_dict:
         try:
             load: Any = service_account.Credentials.from_service_account_info
             credentials = load(settings.keyfile_dict, scopes=_SCOPES)

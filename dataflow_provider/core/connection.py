@@ -5,7 +5,7 @@ from __future__ import annotations
 import ipaddress
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import urlsplit
@@ -21,6 +21,17 @@ _GET_A_KEY = (
 
 
 @dataclass(frozen=True)
+class Borrowed:
+    """Credentials that another provider makes from a connection of its own."""
+
+    # Changes when the connection does.
+    fingerprint: str
+    has_key: bool
+    # Blocks. Gives google-auth credentials, and the project that they name.
+    load: Callable[[], tuple[Any, str | None]] = field(compare=False)
+
+
+@dataclass(frozen=True)
 class Settings:
     project_id: str | None = None
     region: str | None = None
@@ -28,6 +39,11 @@ class Settings:
     impersonation_chain: tuple[str, ...] = ()
     endpoint: str | None = None
     request_timeout: float = 30.0
+    borrowed: Borrowed | None = None
+
+    @property
+    def needs_no_credentials(self) -> bool:
+        return self.is_local and not (self.keyfile_dict or (self.borrowed and self.borrowed.has_key))
 
     @property
     def is_local(self) -> bool:

@@ -21,6 +21,8 @@ _NAME_RULE = (
 _LONGEST_NAME = 1024
 _LONGEST_DERIVED_NAME = 63
 _LONGEST_LABEL = 63
+# Ours first, then those in the results of the Google and Beam providers.
+_RESULT_KEYS = (("jobId", "id", "job_id", "dataflow_job_id"), ("projectId", "project_id"), ("region", "location"))
 
 
 def digest(*parts: object, length: int = 20) -> str:
@@ -81,14 +83,14 @@ def job_id(value: object) -> JobChoice:
         return JobChoice(id=_plain_id(value))
     if any(isinstance(item, Unrendered) for item in value.values()):
         return JobChoice()
-    if not value.get("jobId"):
+    found, project, region = (next(filter(None, map(value.get, keys)), None) for keys in _RESULT_KEYS)
+    if not found:
         raise InvalidInputError("is a result with no jobId. Pass the output of a task that has one job.")
-    project, region = value.get("projectId"), value.get("region")
     with naming("['projectId']"):
         project = places.project_id(project) if project else ""
     with naming("['region']"):
         region = places.region(region) if region else ""
-    return JobChoice(id=_plain_id(value["jobId"]), project_id=project, region=region)
+    return JobChoice(id=_plain_id(found), project_id=project, region=region)
 
 
 def _plain_id(value: object) -> str:

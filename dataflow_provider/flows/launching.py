@@ -23,13 +23,13 @@ def launch(session: Session, *, request: LaunchRequest, wait: bool, validate_onl
     task = session.host.task
     session.host.keep_secret(request)
     name = request.job_name or derived_job_name(task.dag_id, task.task_id, task.run_id, task.map_index)
-    session.timeout_from = None
     if validate_only:
         validate(session, request.named(name, {}))
         session.log.info("Dataflow found nothing wrong with the launch. No job was started.")
         nothing = Job.at(session.place, "").model_copy(update={"name": name})
         return nothing.result() if wait else nothing.launch_result()
 
+    session.timeout_from = None
     session.cancels_on_kill = wait
     job = session.progress.job or _ensure_job(session, request, name)
     return _see_through(session, job).result() if wait else job.launch_result()

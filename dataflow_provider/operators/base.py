@@ -91,12 +91,17 @@ class DataflowTask(CheckedOperator):
 
         access = Access(**{name: arguments.pop(name) for name in rules.CONNECTION})
         host = AirflowHost(context, announce=lambda job: self._announce(context["ti"], access.conn_id, job))
+        if self._keeps_notes:
+            host.tidy_up_when_finished()
         return access.open_session(arguments, host=host, log=self.log, progress=progress, mode=Mode.BLOCK)
+
+    @property
+    def _keeps_notes(self) -> bool:
+        return False
 
     def _announce(self, ti: Any, conn_id: str, job: Job) -> None:
         ti.xcom_push(key=JOB_KEY, value={"connId": conn_id, "job": job.to_json()})
-        # Airflow stores links only when a task leaves its worker.
-        ti.xcom_push(key=_compat.link_key(DataflowJobLink()), value=job.url)
+        _compat.show_link(ti, DataflowJobLink(), job.url)
 
     def _raise_for_airflow(self, error: DataflowError) -> NoReturn:
         if isinstance(error, TryTimeoutError):
@@ -163,16 +168,18 @@ class WaitingTask(DataflowTask):
         return self._perform(context, progress, self._flow())
 
     def resume_execution(self, next_method: str, next_kwargs: dict[str, Any] | None, context: Any) -> Any:
-        from dataflow_provider.operators.runtime import Progress
-
         if next_method == _compat.TRIGGER_FAILED and "timeout" in str((next_kwargs or {}).get("error")).lower():
-            # The trigger never reported, and the progress went with it. XCom still has the job.
-            ti = context["ti"]
-            stored = XCom.get_value(key=JOB_KEY, ti_key=_compat.key_of(ti))
-            progress = Progress(started=ti.start_date, job=stored and stored["job"])
-            return self._perform(context, progress, self._overrun)
+            return self._perform_without_progress(context, self._overrun)
         # Past the sensor's own, under which `soft_fail` would skip a task whose job failed.
         return CheckedOperator.resume_execution(self, next_method, next_kwargs, context)
+
+    def _perform_without_progress(self, context: Any, flow: Callable[..., Json]) -> Json:
+        """The trigger never reported, and the progress went with it. XCom still has the job."""
+        from dataflow_provider.operators.runtime import Progress
+
+        ti = context["ti"]
+        stored = XCom.get_value(key=JOB_KEY, ti_key=_compat.key_of(ti))
+        return self._perform(context, Progress(started=ti.start_date, job=stored and stored["job"]), flow)
 
     def _overrun(self, session: Session, **arguments: Any) -> NoReturn:
         from dataflow_provider.operators.runtime import Outcome

@@ -11,6 +11,7 @@ from dataflow_provider import _compat
 from dataflow_provider.core import arguments as rules
 from dataflow_provider.core.jobs import Job
 from dataflow_provider.core.record import Json
+from dataflow_provider.core.times import now
 from dataflow_provider.links import DataflowJobLink
 from dataflow_provider.operators.base import WaitingTask
 
@@ -77,6 +78,10 @@ class TemplateTask(WaitingTask):
             validate_only=validate_only,
         )
 
+    @property
+    def _keeps_notes(self) -> bool:
+        return True
+
     def _announce(self, ti: Any, conn_id: str, job: Job) -> None:
         ti.xcom_push(key="jobId", value=job.id)
         super()._announce(ti, conn_id, job)
@@ -124,9 +129,21 @@ class TemplateTask(WaitingTask):
 class LaunchTask(TemplateTask):
     flow = "launching.launch"
 
-    def _overrun(self, session: Session, **arguments: Any) -> NoReturn:
+    def on_kill(self) -> None:
+        if self._session is None and _compat.ENFORCES_TIMEOUT_WHILE_DEFERRED and self.execution_timeout:
+            context = _compat.current_context()
+            if context and now() >= context["ti"].start_date + self.execution_timeout:
+                self._perform_without_progress(context, self._give_up)
+                return
+        super().on_kill()
+
+    def _give_up(self, session: Session, **arguments: Any) -> Json:
         session.cancels_on_kill = arguments["wait"]
         self._abandon()
+        return {}
+
+    def _overrun(self, session: Session, **arguments: Any) -> NoReturn:
+        self._give_up(session, **arguments)
         super()._overrun(session)
 
 

@@ -1,0 +1,48 @@
+"""Use a `google_cloud_platform` connection. Its credentials come from the Google provider, imported only then."""
+
+from __future__ import annotations
+
+import copy
+from dataclasses import replace
+from typing import Any
+
+from dataflow_provider.core.connection import Borrowed, Settings, read_settings
+from dataflow_provider.core.errors import CredentialsError
+from dataflow_provider.core.names import digest
+
+GOOGLE_CONN_TYPE = "google_cloud_platform"
+
+_OLD_PREFIX = f"extra__{GOOGLE_CONN_TYPE}__"
+_KEY_FIELDS = ("key_path", "keyfile_dict", "key_secret_name", "credential_config_file")
+# The Google provider ignores these extras, so they can be added to a connection that it also uses.
+_OUR_FIELDS = ("region", "endpoint", "request_timeout")
+
+
+def google_settings(connection: Any) -> Settings:
+    extra = {name.removeprefix(_OLD_PREFIX): value for name, value in connection.extra_dejson.items()}
+    settings = read_settings({"project_id": extra.get("project"), **{name: extra.get(name) for name in _OUR_FIELDS}})
+
+    from airflow.providers.google.common.hooks.base_google import GoogleBaseHook
+
+    class ReadOnce(GoogleBaseHook):
+        @classmethod
+        def get_connection(cls, conn_id: str) -> Any:
+            return connection
+
+    # Made here, as it talks to Airflow, which the thread that refreshes tokens must not.
+    hook = ReadOnce(gcp_conn_id=connection.conn_id)
+
+    def load() -> tuple[Any, str | None]:
+        try:
+            # A hook keeps its credentials, and a key file can be replaced under the same path.
+            return copy.copy(hook).get_credentials_and_project_id()
+        except Exception as error:
+            # Only a file error's text is sure to hold no part of a key.
+            why = str(error) if isinstance(error, OSError) else type(error).__name__
+            raise CredentialsError(
+                f"The Google provider could not make credentials from the connection {connection.conn_id!r} ({why}). "
+                "Check its key or key file, or set up Application Default Credentials, on workers and triggerers."
+            ) from None
+
+    has_key = any(extra.get(name) for name in _KEY_FIELDS) and not extra.get("is_anonymous")
+    return replace(settings, borrowed=Borrowed(digest(extra), has_key, load))
