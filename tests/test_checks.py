@@ -1,7 +1,7 @@
 """Metric checks, the metric sensor and the cost estimate."""
 
 import pytest
-from airflow.sdk import DAG, task
+from airflow.providers.common.compat.sdk import DAG, task
 
 from dataflow_provider.core.errors import InvalidInputError, JobError
 from dataflow_provider.emulator import Metric, Script, Step

@@ -5,7 +5,7 @@ import json
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from airflow.sdk import DAG, Connection
+from airflow.providers.common.compat.sdk import DAG, Connection
 
 from dataflow_provider.client.credentials import TokenSource
 from dataflow_provider.core import errors

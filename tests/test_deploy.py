@@ -4,7 +4,6 @@ import itertools
 from datetime import timedelta
 
 import pytest
-from airflow.providers.standard.operators.python import PythonOperator
 
 from dataflow_provider.core import errors
 from dataflow_provider.core.times import now, parse_time
@@ -13,6 +12,7 @@ from dataflow_provider.hooks import DataflowHook
 from dataflow_provider.operators import DataflowDeployStreamingJobOperator
 from tests.emulator.discovery import problems
 from tests.support.drive import Killer, Task
+from tests.support.versions import PythonOperator
 
 TEMPLATE = "gs://shop/orders.json"
 PATHS = {"flex": "template_spec_path", "classic": "template_path"}

@@ -4,7 +4,7 @@ import re
 from datetime import timedelta
 
 import pytest
-from airflow.sdk import DAG
+from airflow.providers.common.compat.sdk import DAG
 from hypothesis import given, settings
 from hypothesis import strategies as st
 

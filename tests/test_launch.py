@@ -1,7 +1,7 @@
 """What a launch sends and returns."""
 
 import pytest
-from airflow.sdk import DAG, task
+from airflow.providers.common.compat.sdk import DAG, task
 from pydantic.alias_generators import to_snake
 
 from dataflow_provider.core import errors

@@ -3,7 +3,7 @@
 from datetime import datetime, timedelta, timezone
 
 import pytest
-from airflow.sdk import DAG
+from airflow.providers.common.compat.sdk import DAG
 
 from dataflow_provider.core.errors import InvalidInputError
 from dataflow_provider.emulator import Message, Script, Step, Stop

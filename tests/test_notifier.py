@@ -9,10 +9,9 @@ from types import SimpleNamespace
 
 import pytest
 from aiosmtpd.controller import Controller
+from airflow.providers.common.compat.sdk import DAG, task
 from airflow.providers.slack.notifications.slack_webhook import SlackWebhookNotifier
 from airflow.providers.smtp.notifications.smtp import SmtpNotifier
-from airflow.sdk import DAG, task
-from airflow.sdk.log import mask_secret
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -23,6 +22,7 @@ from dataflow_provider.emulator import Script
 from dataflow_provider.notifications import DataflowFailureNotifier
 from dataflow_provider.operators import DataflowLaunchFlexTemplateOperator
 from dataflow_provider.sensors import DataflowJobSensor
+from tests.support.versions import mask_secret
 from tests.support.webhook import webhook
 
 CAUSE = "ValueError: <!channel> a & <b>b</b> {{ 7 * 7 }}"

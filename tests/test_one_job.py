@@ -4,9 +4,7 @@ import itertools
 from datetime import timedelta
 
 import pytest
-from airflow.providers.standard.operators.python import PythonOperator
-from airflow.sdk.exceptions import AirflowRuntimeError, AirflowTaskTimeout
-from airflow.sdk.execution_time.comms import ErrorResponse
+from airflow.providers.common.compat.sdk import AirflowTaskTimeout
 
 from dataflow_provider.core import errors
 from dataflow_provider.core.times import now, parse_time
@@ -14,6 +12,7 @@ from dataflow_provider.emulator import Script, Step, Stop
 from dataflow_provider.hooks import DataflowHook
 from dataflow_provider.operators import DataflowLaunchClassicTemplateOperator, DataflowLaunchFlexTemplateOperator
 from tests.support.drive import Killer, Rendered, Task
+from tests.support.versions import PythonOperator, refusal
 
 TEMPLATE = "gs://shop/sales.json"
 POLL = 0.01
@@ -617,7 +616,7 @@ def test_marking_failed_after_a_lost_answer_cancels_only_its_own_job(dataflow, n
 
 def test_a_try_that_airflow_has_given_up_on_sends_nothing(dataflow, new_task):
     def refuse(*_):
-        raise AirflowRuntimeError(ErrorResponse(detail={"status_code": 404}))
+        raise refusal()
 
     task = new_task(AT_ONCE)
     task.store.set = refuse

@@ -4,13 +4,13 @@ import importlib
 from datetime import timedelta
 
 import pytest
+from airflow.providers.common.compat.sdk import DAG
 from airflow.providers_manager import ProvidersManager
-from airflow.sdk import DAG
-from airflow.serialization.serialized_objects import DagSerialization
 
 from dataflow_provider import operators
 from dataflow_provider.provider_info import get_provider_info
 from dataflow_provider.sensors import DataflowJobSensor
+from tests.support.versions import DagSerialization
 
 FIELDS = {"project_id", "region", "keyfile_dict", "impersonation_chain", "endpoint", "request_timeout"}
 

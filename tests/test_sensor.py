@@ -4,8 +4,7 @@ import functools
 from datetime import datetime, timedelta, timezone
 
 import pytest
-from airflow.sdk import DAG
-from airflow.sdk.exceptions import AirflowSensorTimeout, AirflowTaskTimeout
+from airflow.providers.common.compat.sdk import DAG, AirflowSensorTimeout, AirflowTaskTimeout
 
 from dataflow_provider.emulator import Script, Step
 from dataflow_provider.operators import DataflowGetJobOperator

@@ -4,7 +4,7 @@ import functools
 from datetime import datetime, timedelta, timezone
 
 import pytest
-from airflow.sdk import DAG
+from airflow.providers.common.compat.sdk import DAG
 
 from dataflow_provider.emulator import Script, Step, Stop
 from dataflow_provider.operators import DataflowStopJobOperator

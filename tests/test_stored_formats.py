@@ -3,7 +3,6 @@
 from datetime import datetime, timezone
 
 import pytest
-from airflow.providers.standard.operators.python import PythonOperator
 from pydantic import TypeAdapter
 
 from dataflow_provider.core.conditions import Condition
@@ -14,6 +13,7 @@ from dataflow_provider.hooks import DataflowHook
 from dataflow_provider.operators import DataflowDeployStreamingJobOperator, DataflowLaunchFlexTemplateOperator
 from dataflow_provider.sensors import DataflowJobSensor, DataflowMetricSensor
 from tests.support.drive import Task, fire
+from tests.support.versions import PythonOperator
 
 TEMPLATE = "gs://shop/sales.json"
 INSTANCE = {"task_id": "Load.Sales", "run_id": "scheduled__2026-01-31T00:00:00+00:00", "map_index": 3, "retries": 2}

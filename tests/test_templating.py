@@ -3,7 +3,7 @@
 from datetime import datetime, timezone
 
 import pytest
-from airflow.sdk import DAG, task
+from airflow.providers.common.compat.sdk import DAG, task
 
 from dataflow_provider.emulator import Script
 from dataflow_provider.operators import DataflowGetJobOperator, DataflowLaunchFlexTemplateOperator

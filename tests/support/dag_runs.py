@@ -1,23 +1,22 @@
 """Run a DAG through Airflow's own ``dag.test()``, and record what each task did."""
 
-import contextlib
-import logging
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
-from unittest import mock
 
-import structlog
 from airflow import settings
 from airflow.models.dag import DagModel
 from airflow.models.dagrun import DagRun
-from airflow.models.xcom import XComModel
-from airflow.sdk.execution_time import supervisor
-from airflow.sdk.execution_time.comms import DeferTask
-from airflow.sdk.serde import deserialize
 from airflow.utils.db import initdb
 from airflow.utils.session import create_session
 from sqlalchemy import delete, event, select
+
+from tests.support.versions import AIRFLOW
+
+if AIRFLOW >= (3, 0):
+    from tests.support.watching_airflow3 import XComModel, run_test, xcom_value
+else:
+    from tests.support.watching_airflow2 import XComModel, run_test, xcom_value
 
 under_test = ContextVar("under_test")
 
@@ -37,6 +36,9 @@ class TaskRun:
     errors: list[BaseException] = field(default_factory=list)  # one for each failed try
     deferrals: list[Deferral] = field(default_factory=list)
     log: str = ""  # of every try, with its triggers and callbacks
+
+    def deferred(self, classpath, kwargs):
+        self.deferrals.append(Deferral(classpath, kwargs))
 
     @property
     def value(self):
@@ -81,8 +83,7 @@ def forget_runs():
 def run_dag(dag, **dag_test_kwargs):
     run = Run()
     under_test.set(dag)
-    with _watching_tasks(run), _watching_triggers(run):
-        dag_run = dag.test(**dag_test_kwargs)
+    dag_run = run_test(dag, run, **dag_test_kwargs)
 
     run.state, run.run_id = str(dag_run.state), dag_run.run_id
     with create_session() as session:
@@ -90,62 +91,5 @@ def run_dag(dag, **dag_test_kwargs):
             task = run.of(task_instance)
             task.state, task.try_number = task_instance.state, task_instance.try_number
         for xcom in session.scalars(select(XComModel).filter_by(dag_id=dag.dag_id, run_id=run.run_id)):
-            run.of(xcom).xcoms[xcom.key] = deserialize(xcom.value)
+            run.of(xcom).xcoms[xcom.key] = xcom_value(xcom)
     return run
-
-
-def _watching_tasks(run):
-    run_task = supervisor.run_task_in_process
-
-    def watched(*, ti, task):
-        record = run.of(ti)
-        with _logging_to(record):
-            result = run_task(ti=ti, task=task)
-        if result.error:
-            record.errors.append(result.error)
-        if isinstance(result.msg, DeferTask):
-            record.deferrals.append(Deferral(result.msg.classpath, deserialize(result.msg.trigger_kwargs)))
-        return result
-
-    return mock.patch.object(supervisor, "run_task_in_process", watched)
-
-
-def _watching_triggers(run):
-    run_trigger = supervisor.InProcessTestSupervisor.run_trigger_in_process
-
-    def watched(*, trigger, ti):
-        record = run.of(ti)
-        try:
-            with _logging_to(record):
-                fired = run_trigger(trigger=trigger, ti=ti)
-        except Exception as error:
-            record.errors.append(error)
-            raise
-        record.deferrals[-1].event = fired.payload if fired else None
-        return fired
-
-    return mock.patch.object(supervisor.InProcessTestSupervisor, "run_trigger_in_process", watched)
-
-
-@contextlib.contextmanager
-def _logging_to(record):
-    """Copy each line as Airflow renders it, whether it came through structlog or ``logging``."""
-    processors = structlog.get_config()["processors"]
-    handler = logging.Handler()
-    handler.setFormatter(next(each.formatter for each in logging.root.handlers if each.name == "default"))
-
-    def keep(line):
-        record.log += f"{line}\n"
-        return line
-
-    def keep_rendered(_logger, _level, line):
-        return keep(line)
-
-    handler.emit = lambda entry: keep(handler.format(entry))
-    processors.append(keep_rendered)
-    logging.root.addHandler(handler)
-    try:
-        yield
-    finally:
-        logging.root.removeHandler(handler)
-        processors.remove(keep_rendered)

@@ -13,15 +13,18 @@ from types import SimpleNamespace
 from typing import Any
 from unittest import mock
 
-from airflow.sdk import Variable
-from airflow.sdk.exceptions import (
+from airflow.providers.common.compat.sdk import (
     AirflowFailException,
     AirflowSensorTimeout,
     AirflowTaskTimeout,
     TaskDeferred,
+    Variable,
 )
-from airflow.sdk.execution_time.context import set_current_context
-from airflow.sdk.execution_time.task_runner import RuntimeTaskInstance
+
+from tests.support.versions import AIRFLOW, HAS_STATE_STORE, set_current_context
+
+# With no state store, these Variables take its place. `Task.store` holds them on every version.
+_NOTES = ("dataflow_launch_", "dataflow_handover_", "dataflow_messages_")
 
 
 def drive(operator_class, **arguments):
@@ -82,13 +85,15 @@ class Task:
         self._state = "running"
         # How many more writes to XCom or the state store the worker lives to make. None is no limit.
         self.writes_left = None
+        self.store = StateStore(self._before_write)
         self.make_run_again()
 
     def make_run_again(self):
         """The run is deleted, and started again under the same id."""
         self.try_number, self.max_tries = 0, self._retries
         self.run_started = datetime.now(timezone.utc)
-        self.store = StateStore(self._before_write)
+        if HAS_STATE_STORE:  # Variables outlive a run.
+            self.store = StateStore(self._before_write)
 
     def clear(self):
         """Airflow's Clear, of a task that is finished or deferred."""
@@ -154,7 +159,8 @@ class Task:
 
     def _trigger(self):
         trigger = pkgutil.resolve_name(self._classpath)(**self.this_try.triggers[-1])
-        trigger._task_instance = SimpleNamespace(**self._identity, try_number=self.try_number)
+        ti = SimpleNamespace(**self._identity, try_number=self.try_number)
+        setattr(trigger, "_task_instance" if AIRFLOW >= (3, 3) else "task_instance", ti)
         return self._logging(trigger)
 
     def _logging(self, owner):
@@ -189,26 +195,44 @@ class Task:
             start_date=datetime.now(timezone.utc),
             xcom_push=xcom_push,
         )
-        return {"ti": ti, "dag_run": SimpleNamespace(start_date=self.run_started), "task_state_store": self.store}
+        context = {"ti": ti, "dag_run": SimpleNamespace(start_date=self.run_started)}
+        return context | {"task_state_store": self.store} if HAS_STATE_STORE else context
 
     @contextmanager
     def _airflow(self):
-        """Stands in for what Airflow's SDK would ask its API server."""
+        """Stands in for what Airflow would ask its API server or its database."""
+        variables = {"get": self._get_variable, "set": self._set_variable, "delete": self._delete_variable}
+        with mock.patch.multiple(Variable, **variables), self._telling_the_state():
+            yield
+
+    def _telling_the_state(self):
+        def rows(**_):
+            return [SimpleNamespace(state=self._state)]
 
         def task_states(**_):
             task_id, index = self._identity["task_id"], self._identity["map_index"]
             return {self._identity["run_id"]: {task_id if index < 0 else f"{task_id}_{index}": self._state}}
 
-        with (
-            mock.patch.multiple(
-                Variable,
-                get=lambda key, default=None, **_: self.variables.get(key, default),
-                set=lambda key, value, **_: self.variables.update({key: value}),
-                delete=lambda key: self.variables.pop(key, None),
-            ),
-            mock.patch.object(RuntimeTaskInstance, "get_task_states", task_states),
-        ):
-            yield
+        if AIRFLOW < (3, 0):
+            return mock.patch("sqlalchemy.orm.Session.query", return_value=SimpleNamespace(filter_by=rows))
+        return mock.patch("airflow.sdk.execution_time.task_runner.RuntimeTaskInstance.get_task_states", task_states)
+
+    def _get_variable(self, key, default=None, **_):
+        if not key.startswith(_NOTES):
+            return self.variables.get(key, default)
+        return json.dumps(note) if (note := self.store.get(key)) else default
+
+    def _set_variable(self, key, value, **_):
+        if key.startswith(_NOTES):
+            self.store.set(key, json.loads(value))
+        else:
+            self.variables[key] = value
+
+    def _delete_variable(self, key):
+        if key.startswith(_NOTES):
+            self.store.delete(key)
+        else:
+            self.variables.pop(key, None)
 
 
 @dataclass

@@ -1,0 +1,35 @@
+"""What the tests take from Airflow that not every version has, or has in the same place."""
+
+import pytest
+
+from dataflow_provider._compat import AIRFLOW
+
+if AIRFLOW >= (3, 2):
+    from airflow.serialization.serialized_objects import DagSerialization
+else:
+    from airflow.serialization.serialized_objects import SerializedDAG as DagSerialization
+
+if AIRFLOW >= (3, 0):
+    from airflow.providers.standard.operators.python import PythonOperator
+    from airflow.sdk.exceptions import AirflowRuntimeError
+    from airflow.sdk.execution_time.comms import ErrorResponse
+    from airflow.sdk.execution_time.context import set_current_context
+    from airflow.sdk.log import mask_secret
+else:
+    from airflow.models.taskinstance import set_current_context
+    from airflow.operators.python import PythonOperator
+    from airflow.utils.log.secrets_masker import mask_secret
+    from sqlalchemy.exc import OperationalError
+
+__all__ = ["AIRFLOW", "DagSerialization", "PythonOperator", "mask_secret", "set_current_context"]
+
+HAS_STATE_STORE = AIRFLOW >= (3, 3)
+
+needs_runs_without_a_date = pytest.mark.skipif(AIRFLOW < (3, 0), reason="Every run of Airflow 2 has a logical date")
+
+
+def refusal():
+    """What a task gets when Airflow does not take a write."""
+    if AIRFLOW >= (3, 0):
+        return AirflowRuntimeError(ErrorResponse(detail={"status_code": 404}))
+    return OperationalError("INSERT", {}, Exception("The database is read-only."))
