@@ -12,11 +12,14 @@ from urllib.parse import quote
 
 import httpx
 
+from dataflow_provider.demo import airflow2
+
 
 class AirflowApi:
     def __init__(self, url: str) -> None:
         self._url = url
-        self._http = httpx.Client(base_url=f"{url}/api/v2", timeout=60, trust_env=False)
+        api = airflow2.API if airflow2.IS_INSTALLED else "/api/v2"
+        self._http = httpx.Client(base_url=url + api, timeout=60, trust_env=False)
         # On SQLite, two writes at once deadlock the API server.
         self._writing = threading.Lock()
 
@@ -32,12 +35,15 @@ class AirflowApi:
 
     def is_healthy(self) -> bool:
         try:
-            health = self.call("GET", "/monitor/health")
+            health = self.call("GET", airflow2.HEALTH if airflow2.IS_INSTALLED else "/monitor/health")
         except httpx.TransportError:
             return False
         return all(health[part]["status"] == "healthy" for part in ("scheduler", "triggerer"))
 
     def log_in(self, username: str, password: str) -> None:
+        if airflow2.IS_INSTALLED:
+            airflow2.log_in(self._http, self._url, username, password)
+            return
         answer = self.call("POST", f"{self._url}/auth/token", {"username": username, "password": password})
         self._http.headers["Authorization"] = f"Bearer {answer['access_token']}"
 
@@ -52,7 +58,9 @@ class AirflowApi:
         self.call("POST", "/connections", body)
 
     def trigger(self, dag_id: str, conf: Mapping[str, object] | None = None, run_id: str | None = None) -> DagRun:
-        body = {"dag_run_id": run_id, "logical_date": None, "conf": conf or {}}
+        body: dict[str, object] = {"dag_run_id": run_id, "logical_date": None, "conf": conf or {}}
+        if airflow2.IS_INSTALLED:
+            body = airflow2.without_nulls(body)
         run = self.call("POST", _path("dags", dag_id, "dagRuns"), body)
         return DagRun(self, dag_id, run["dag_run_id"])
 
@@ -100,7 +108,7 @@ class TaskInstance:
 
     def details(self) -> Any:
         """Airflow's whole record, with ``state``, ``try_number`` and the worker's ``pid``."""
-        return self._call("GET", *self._index)
+        return self.run.api.call("GET", self._path(*self._index))
 
     def state(self) -> str | None:
         state: str | None = self.details()["state"]
@@ -109,30 +117,36 @@ class TaskInstance:
     def log(self, try_number: int | None = None) -> list[str]:
         """The messages of one try, by default the latest, with those of its triggers."""
         attempt = str(try_number or self.details()["try_number"])
-        return [_message(line) for line in self._call("GET", "logs", attempt)["content"]]
+        content = self._get("logs", attempt)["content"]
+        return airflow2.log_messages(content) if airflow2.IS_INSTALLED else [_message(line) for line in content]
 
     def xcom(self, key: str = "return_value") -> Any:
-        return self._call("GET", "xcomEntries", key)["value"]
+        return self._get("xcomEntries", key, stringify="false")["value"]
 
     def links(self) -> Any:
         """The URL behind each of the task's buttons in the web UI, by name."""
-        return self._call("GET", "links")["extra_links"]
+        links = self._get("links")
+        return links if airflow2.IS_INSTALLED else links["extra_links"]
 
     def mark(self, state: str) -> None:
-        self._call("PATCH", *self._index, body={"new_state": state})
+        body = {"new_state": state, **(airflow2.REALLY_MARK if airflow2.IS_INSTALLED else {})}
+        self.run.api.call("PATCH", self._path(*self._index), body)
 
     def clear(self) -> None:
         task = [self.task_id, self.map_index] if self._index else self.task_id
-        body = {"dag_run_id": self.run.run_id, "task_ids": [task], "dry_run": False, "only_failed": False}
+        how = {"dry_run": False, "only_failed": False, "reset_dag_runs": True}
+        body = {"dag_run_id": self.run.run_id, "task_ids": [task], **how}
         self.run.api.call("POST", _path("dags", self.run.dag_id, "clearTaskInstances"), body)
 
     @property
     def _index(self) -> list[str]:
         return [str(self.map_index)] if self.map_index >= 0 else []
 
-    def _call(self, method: str, *below: str, body: object = None) -> Any:
-        path = self.run.path + _path("taskInstances", self.task_id, *below)
-        return self.run.api.call(method, path, body, map_index=self.map_index)
+    def _path(self, *below: str) -> str:
+        return self.run.path + _path("taskInstances", self.task_id, *below)
+
+    def _get(self, *below: str, **query: str) -> Any:
+        return self.run.api.call("GET", self._path(*below), map_index=self.map_index, **query)
 
 
 def _message(line: Mapping[str, Any]) -> str:

@@ -17,20 +17,24 @@ from typing import TypeVar
 
 import psutil
 
+from dataflow_provider.demo import airflow2
 from dataflow_provider.demo.rest import AirflowApi, DagRun, TaskInstance
 
 T = TypeVar("T")
 
 LOOPBACK = "127.0.0.1"
 USER = "admin"
-# Log servers cannot be bound to loopback, and are not needed: all logs are in one folder.
-COMPONENTS = {
+_SERVERS = {
     "api-server": "api-server --apps core",
     # Apart, because a REST call that writes blocks its server's event loop until it has SQLite's lock,
     # which a task's call on the same server could then never give up.
     "execution-api": "api-server --apps execution --port {port_for_tasks}",
-    "scheduler": "scheduler --skip-serve-logs",
     "dag-processor": "dag-processor",
+}
+# Log servers cannot be bound to loopback, and are not needed: all logs are in one folder.
+COMPONENTS = {
+    **(airflow2.SERVERS if airflow2.IS_INSTALLED else _SERVERS),
+    "scheduler": "scheduler --skip-serve-logs",
     "triggerer": "triggerer --skip-serve-logs",
 }
 
@@ -40,7 +44,7 @@ class StackError(RuntimeError):
 
 
 class AirflowStack:
-    """API servers, scheduler, DAG processor and triggerer, each in its own session. Use it in ``with``.
+    """Airflow's servers, scheduler and triggerer, each in its own session. Use it in ``with``.
 
     :param dags_folder: The DAGs to load.
     :param database_url: An empty database. By default, SQLite in the temporary home.
@@ -71,11 +75,14 @@ class AirflowStack:
             (self.home / "passwords.json").write_text(json.dumps({USER: self.password}))
 
             self.run("db", "migrate")
+            if airflow2.IS_INSTALLED:
+                self.run(*airflow2.create_user(USER), typed=f"{self.password}\n" * 2)
             for component in COMPONENTS:
                 self.start(component)
             self.api = cleanup.enter_context(contextlib.closing(AirflowApi(self.url)))
             self.wait_for(self.api.is_healthy, "Airflow to start")
-            self.wait_for(lambda: _is_listening(self._port_for_tasks), "Airflow's API for tasks to start")
+            if "execution-api" in COMPONENTS:
+                self.wait_for(lambda: _is_listening(self._port_for_tasks), "Airflow's API for tasks to start")
             self.api.log_in(USER, self.password)
             self._cleanup = cleanup.pop_all()
         return self
@@ -108,10 +115,10 @@ class AirflowStack:
                 return member
         raise StackError(f"No worker is running {task.task_id}")
 
-    def run(self, *arguments: str) -> None:
+    def run(self, *arguments: str, typed: str = "") -> None:
         """Run an ``airflow`` command to its end."""
-        process = self._spawn(arguments[0], arguments)
-        process.wait()
+        process = self._spawn(arguments[0], arguments, stdin=subprocess.PIPE)
+        process.communicate(typed.encode())
         self._kill_sessions(process)
         if process.returncode:
             raise StackError(f"`airflow {' '.join(arguments)}` failed:\n{self._last_output(arguments[0])}")
@@ -142,13 +149,13 @@ class AirflowStack:
             if process.poll() is not None:
                 raise StackError(f"Airflow's {component} has exited:\n{self._last_output(component)}")
 
-    def _spawn(self, name: str, arguments: Sequence[str]) -> subprocess.Popen[bytes]:
+    def _spawn(self, name: str, arguments: Sequence[str], stdin: int = subprocess.DEVNULL) -> subprocess.Popen[bytes]:
         with (self.home / f"{name}.log").open("ab") as log:
             process = subprocess.Popen(
                 [sys.executable, "-m", "airflow", *arguments],
                 env=self._env,
                 cwd=self.home,
-                stdin=subprocess.DEVNULL,
+                stdin=stdin,
                 stdout=log,
                 stderr=log,
                 start_new_session=True,
@@ -192,16 +199,23 @@ class AirflowStack:
             # Parsing again would only take a core from the tasks.
             "dag_processor": {"parsing_processes": 1, "min_file_process_interval": 3600},
         }
-        return {"AIRFLOW_HOME": str(self.home)} | {
-            f"AIRFLOW__{section}__{key}".upper(): str(value)
-            for section, values in sections.items()
-            for key, value in values.items()
-        }
+        env = {"AIRFLOW_HOME": str(self.home)} | _as_variables(sections)
+        if airflow2.IS_INSTALLED:
+            env |= airflow2.variables(self.home) | _as_variables(airflow2.settings(LOOPBACK, port))
+        return env
 
 
 def loopback() -> str:
     """Airflow's name for this machine. Its default asks DNS."""
     return LOOPBACK
+
+
+def _as_variables(sections: Mapping[str, Mapping[str, object]]) -> dict[str, str]:
+    return {
+        f"AIRFLOW__{section}__{key}".upper(): str(value)
+        for section, values in sections.items()
+        for key, value in values.items()
+    }
 
 
 def _inherited() -> dict[str, str]:
