@@ -5,7 +5,6 @@ from __future__ import annotations
 import uuid
 from collections.abc import Callable
 
-from dataflow_provider import _compat
 from dataflow_provider.client.bridge import run_blocking
 from dataflow_provider.client.credentials import TokenSource
 from dataflow_provider.connections import load_settings
@@ -21,14 +20,13 @@ class Checkup:
 
     def run(self, template: str | None, kind: str | None, parameters: dict[str, str]) -> bool:
         """Print the checklist, and return whether all of it passed."""
-        _compat.use_database_for_connections()
         steps: dict[str, Callable[[], str]] = {
             "Fields": self._fields,
             "Credentials": self._credentials,
             "Identity": lambda: self._identity or "none is needed",
             "List jobs": self._list,
         }
-        if template:
+        if template is not None:
             steps["Launch"] = lambda: self._launch(template, kind, parameters)
         failed: list[str] = []
         for name, step in steps.items():

@@ -18,7 +18,11 @@ _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 def main(argv: Sequence[str] | None = None) -> None:
-    arguments = _parser().parse_args(argv)
+    parser = _parser()
+    arguments, unknown = parser.parse_known_args(argv)
+    if unknown:
+        # A parameter that lost its --param may hold a secret.
+        parser.error(f"unrecognized argument: {unknown[0].partition('=')[0]}")
     if arguments.command in _EXTRAS:
         _require_extra(arguments.command)
     for number in _STOP_SIGNALS:
@@ -56,13 +60,15 @@ def _parser() -> argparse.ArgumentParser:
 
 def _check(arguments: argparse.Namespace) -> None:
     parameters = dict(arguments.param)
-    if not arguments.template and (parameters or arguments.kind):
+    if arguments.template is None and (parameters or arguments.kind):
         sys.exit("--param and --kind describe a launch. Give --template too.")
     if len(parameters) < len(arguments.param):
         sys.exit("--param has the same key twice. Keep one.")
     os.environ.setdefault("AIRFLOW__LOGGING__LOGGING_LEVEL", "ERROR")
+    from dataflow_provider import _compat
     from dataflow_provider.checkup import Checkup
 
+    _compat.use_database_for_connections()
     checkup = Checkup(arguments.conn_id, arguments.project_id, arguments.region)
     sys.exit(0 if checkup.run(arguments.template, arguments.kind, parameters) else 1)
 
@@ -112,7 +118,7 @@ def _require_extra(extra: str) -> None:
     if missing := [module for module in _EXTRAS[extra] if not find_spec(module)]:
         sys.exit(
             f"`dataflow-provider {extra}` needs the `{extra}` extra (missing: {', '.join(missing)}). "
-            f'In the project\'s folder, run: pip install ".[{extra}]"'
+            f'Run: pip install "airflow-provider-dataflow[{extra}]"'
         )
 
 

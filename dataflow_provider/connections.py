@@ -53,16 +53,15 @@ def _expecting(conn_id: str) -> Iterator[None]:
 
 def _settings_of(connection: Any) -> Settings:
     try:
+        if connection.conn_type not in (CONN_TYPE, GOOGLE_CONN_TYPE):
+            raise InvalidInputError(f"its type is {connection.conn_type!r}, not {CONN_TYPE} or {GOOGLE_CONN_TYPE}.")
+        # Airflow reads an extra that is not JSON as empty, which would drop every setting.
+        values.read("extra", values.mapping, connection.extra or None)
         if connection.conn_type == GOOGLE_CONN_TYPE:
             return google_settings(connection)
-        if connection.conn_type != CONN_TYPE:
-            raise InvalidInputError(f"its type is {connection.conn_type!r}, not {CONN_TYPE} or {GOOGLE_CONN_TYPE}.")
         for unused, instead in _UNUSED_FIELDS.items():
             if getattr(connection, unused):
                 raise InvalidInputError(f"{unused} is set, but is not used. Clear it, and use {instead}.")
-        # Airflow reads an extra that is not JSON as empty, which would drop every setting.
-        values.read("extra", values.mapping, connection.extra or None)
-        settings = read_settings(connection.extra_dejson)
+        return read_settings(connection.extra_dejson)
     except InvalidInputError as error:
         raise ConnectionSetupError(f"Connection {connection.conn_id!r}: {error}", final=True) from None
-    return settings

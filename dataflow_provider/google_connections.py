@@ -6,8 +6,10 @@ import copy
 from dataclasses import replace
 from typing import Any
 
+from airflow.providers.common.compat.sdk import AirflowException
+
 from dataflow_provider.core.connection import Borrowed, Settings, read_settings
-from dataflow_provider.core.errors import CredentialsError
+from dataflow_provider.core.errors import CredentialsError, InvalidInputError
 from dataflow_provider.core.names import digest
 
 GOOGLE_CONN_TYPE = "google_cloud_platform"
@@ -19,8 +21,12 @@ _OUR_FIELDS = ("region", "endpoint", "request_timeout")
 
 
 def google_settings(connection: Any) -> Settings:
-    extra = {name.removeprefix(_OLD_PREFIX): value for name, value in connection.extra_dejson.items()}
+    given = connection.extra_dejson
+    # As in the Google provider, the short name wins.
+    extra = {name.removeprefix(_OLD_PREFIX): value for name, value in given.items()} | given
     settings = read_settings({"project_id": extra.get("project"), **{name: extra.get(name) for name in _OUR_FIELDS}})
+    if extra.get("is_anonymous") and not settings.is_local:
+        raise InvalidInputError("is_anonymous is set, but Dataflow takes no anonymous calls. Use another connection.")
 
     from airflow.providers.google.common.hooks.base_google import GoogleBaseHook
 
@@ -37,8 +43,8 @@ def google_settings(connection: Any) -> Settings:
             # A hook keeps its credentials, and a key file can be replaced under the same path.
             return copy.copy(hook).get_credentials_and_project_id()
         except Exception as error:
-            # Only a file error's text is sure to hold no part of a key.
-            why = str(error) if isinstance(error, OSError) else type(error).__name__
+            # Any other error's text may hold part of a key.
+            why = str(error).rstrip(".") if isinstance(error, (OSError, AirflowException)) else type(error).__name__
             raise CredentialsError(
                 f"The Google provider could not make credentials from the connection {connection.conn_id!r} ({why}). "
                 "Check its key or key file, or set up Application Default Credentials, on workers and triggerers."

@@ -40,9 +40,10 @@ class Access:
         region = (job and job.region) or self._region
         if not project_id or not region:
             missing = "region" if project_id else "project_id"
+            field = "project" if self.settings.borrowed and not project_id else missing
             raise ConnectionSetupError(
-                f"No {missing} is given, and there is no default. Set {missing} in the connection "
-                f"{self.conn_id!r}, or on the task.",
+                f"No {missing} is given, and there is no default. Set {field} in the connection "
+                f"{self.conn_id!r}, or {missing} on the task.",
                 final=True,
             )
         return Place(project_id, region)

@@ -1,9 +1,18 @@
-"""A pytest fixture for testing DAGs offline. Enable it in ``conftest.py``::
+"""Test DAGs offline with pytest. In ``conftest.py``::
 
-pytest_plugins = ["dataflow_provider.testing"]
+    pytest_plugins = ["dataflow_provider.testing"]
+    use_temporary_airflow(dags_folder=Path(__file__).parent / "dags")
+
+PYTEST_DONT_REWRITE: without this word, pytest warns about a plugin that ``conftest.py`` also imports.
 """
 
+import atexit
+import os
+import shutil
+import sys
+import tempfile
 from collections.abc import Iterator
+from pathlib import Path
 
 import pytest
 
@@ -16,3 +25,32 @@ def dataflow(tmp_path_factory: pytest.TempPathFactory, monkeypatch: pytest.Monke
     with Emulator(root=tmp_path_factory.mktemp("gs")) as emulator:
         monkeypatch.setenv("AIRFLOW_CONN_DATAFLOW_DEFAULT", emulator.connection())
         yield emulator
+
+
+def use_temporary_airflow(dags_folder: Path | str) -> None:
+    """Give this process what ``dag.test()`` needs: an Airflow home and a database, both removed when it ends."""
+    if "airflow" in sys.modules:
+        raise pytest.UsageError(
+            "Airflow is already imported, and has chosen its database. Call use_temporary_airflow at the top of "
+            "conftest.py, before any import of Airflow or of a DAG."
+        )
+    folder = Path(dags_folder).resolve()
+    if not folder.is_dir():
+        raise pytest.UsageError(f"dags_folder is {folder}, which is not a folder. Give the one with your DAG files.")
+    home = tempfile.mkdtemp(prefix="airflow-")
+    atexit.register(shutil.rmtree, home, ignore_errors=True)
+    for name in list(os.environ):
+        if name.startswith(("AIRFLOW_CONFIG", "AIRFLOW__DATABASE__", "AIRFLOW__DAG_PROCESSOR__DAG_BUNDLE_")):
+            del os.environ[name]
+    os.environ.update(
+        AIRFLOW_HOME=home,
+        AIRFLOW__DATABASE__SQL_ALCHEMY_CONN=f"sqlite:///{home}/airflow.db",
+        # Airflow 2 would add google_cloud_default, which leads to the developer's own Google account.
+        AIRFLOW__DATABASE__LOAD_DEFAULT_CONNECTIONS="False",
+        AIRFLOW__CORE__DAGS_FOLDER=str(folder),
+        AIRFLOW__CORE__LOAD_EXAMPLES="False",
+        AIRFLOW__CORE__DEFAULT_TASK_RETRY_DELAY="0",
+    )
+    from airflow.utils.db import initdb
+
+    initdb()

@@ -49,6 +49,9 @@ def test_a_port_in_use_is_named():
         (["emulator", "--port", "65536"], "--port: 65536 is not a port"),
         (["emulator", "--port", "http"], "--port: http is not a port"),
         (["emulator", "--root", "no-such-folder"], "--root: no-such-folder is not a folder"),
+        (["check"], "required: CONN_ID"),
+        (["check", "id", "--param", "hunter2"], "--param: write it as KEY=VALUE"),
+        (["check", "id", "--param", "a=b", "password=hunter2"], "unrecognized argument: password"),
     ],
 )
 def test_bad_arguments_are_named(arguments, complaint):
@@ -56,6 +59,7 @@ def test_bad_arguments_are_named(arguments, complaint):
 
     assert result.returncode == 2
     assert complaint in result.stderr
+    assert "hunter2" not in result.stderr
 
 
 @pytest.mark.parametrize("command", ["emulator", "demo"])
@@ -66,4 +70,4 @@ def test_a_missing_extra_is_named(command, pytestconfig):
     result = run(sys.executable, "-S", "-c", code, command, cwd=pytestconfig.rootpath)
 
     assert result.returncode == 1
-    assert f'pip install ".[{command}]"' in result.stderr
+    assert f'pip install "airflow-provider-dataflow[{command}]"' in result.stderr

@@ -1,0 +1,42 @@
+"""The test kit, from a user's own pytest project."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from dataflow_provider.testing import use_temporary_airflow
+
+
+@pytest.mark.slow
+def test_the_documented_project_passes_and_leaves_the_users_airflow_alone(tmp_path, pytestconfig):
+    project, own = tmp_path / "project", tmp_path / "own"
+    (project / "dags").mkdir(parents=True)
+    own.mkdir()
+    shutil.copy(pytestconfig.rootpath / "dags_examples/nightly_sales.py", project / "dags")
+    page = (pytestconfig.rootpath / "docs/emulator.md").read_text()
+    for name, code in re.findall(r"```python\n# (\w+\.py)\n(.*?)```", page, re.DOTALL):
+        (project / name).write_text(code)
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("AIRFLOW")} | {
+        "AIRFLOW_HOME": str(own),
+        "AIRFLOW__DATABASE__SQL_ALCHEMY_CONN": f"sqlite:///{own}/mine.db",
+    }
+
+    result = subprocess.run(
+        [sys.executable, "-m", "pytest"], cwd=project, env=environment, capture_output=True, text=True, timeout=300
+    )
+
+    assert result.returncode == 0, result.stdout + result.stderr
+    assert "2 passed" in result.stdout
+    assert "PytestAssertRewriteWarning" not in result.stdout
+    assert list(own.iterdir()) == []
+
+
+def test_it_is_too_late_once_airflow_has_chosen_its_database(tmp_path):
+    import airflow  # noqa: F401
+
+    with pytest.raises(pytest.UsageError, match="before any import of Airflow"):
+        use_temporary_airflow(tmp_path)
