@@ -4,6 +4,7 @@
 #   make test                       lint, then every test (ARGS goes to pytest)
 #   make test-all                   the same on every supported Airflow, and on the oldest and newest Python
 #   make test-ui                    the web UI in a browser (needs chromium)
+#   make test-install               install the wheel and the git URL as a user would
 #   make docs                       write docs/reference.md from the docstrings
 #   make test-quick                 the tests that need no scheduler and are not slow
 #   make chaos                      a backfill on PostgreSQL under faults and kills (SEED=1 DAYS=60)
@@ -31,7 +32,7 @@ PYTEST := $(BIN)/pytest --numprocesses=2
 # Few of the installed modules are ever imported, so they are compiled on first use, and that is kept.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-all test-ui docs test-quick chaos bench lint constraints
+.PHONY: demo test test-all test-ui test-install docs test-quick chaos bench lint constraints
 
 demo: $(VENV)/installed
 	$(BIN)/dataflow-provider demo $(ARGS)
@@ -49,6 +50,9 @@ test-all:
 test-ui: $(VENV)/installed
 	$(UV) pip install --quiet --python $(VENV) --constraints $(CONSTRAINTS) --group ui
 	$(BIN)/pytest tests/ui/browse.py $(ARGS)
+
+test-install: $(VENV)/installed
+	$(BIN)/pytest tests/install/check.py $(ARGS)
 
 docs: $(VENV)/installed
 	$(BIN)/python -m tools.reference

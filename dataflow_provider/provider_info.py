@@ -31,6 +31,12 @@ FORM_FIELDS = {
     ),
 }
 HIDDEN_FIELDS = ["host", "schema", "login", "password", "port"]
+# The Test button of Airflow 3.3.2 sends 0 for an empty port, and its server then refuses it as a changed one.
+_STANDARD_FIELDS = {
+    "hidden-fields": [name for name in HIDDEN_FIELDS if name != "port"],
+    "relabeling": {"port": "Port (not used)"},
+    "placeholders": {"port": "Enter 0, or Airflow's Test button will refuse this connection"},
+}
 
 
 def get_provider_info() -> dict[str, Any]:
@@ -44,7 +50,7 @@ def get_provider_info() -> dict[str, Any]:
                 "connection-type": CONN_TYPE,
                 "hook-class-name": "dataflow_provider.hooks.DataflowHook",
                 "hook-name": "Google Cloud Dataflow",
-                "ui-field-behaviour": {"hidden-fields": HIDDEN_FIELDS, "relabeling": {}, "placeholders": {}},
+                "ui-field-behaviour": _STANDARD_FIELDS,
                 "conn-fields": {name: _declared(field) for name, field in FORM_FIELDS.items()},
             }
         ],

@@ -1,0 +1,85 @@
+"""The manual says what the code does: its reference is current, its code runs, and its links lead somewhere."""
+
+import ast
+import importlib.util
+import re
+from datetime import datetime, timezone
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+from dataflow_provider.emulator import Script
+from tools import reference
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+BLOCKS = {
+    f"{page.stem}-{number}": code
+    for page in PAGES
+    for number, code in enumerate(re.findall(r"^```python\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE), 1)
+}
+# A block that opens with its file's name is part of a user's own project, which the test kit's tests run.
+BLOCKS = {name: code for name, code in BLOCKS.items() if not re.match(r"# \S+\.py\n", code)}
+DAG_BLOCKS = [name for name, code in BLOCKS.items() if "with DAG(" in code]
+
+
+def test_the_reference_is_current():
+    assert reference.PAGE.read_text() == reference.page(), "Run `make docs`."
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", DAG_BLOCKS)
+def test_a_dag_in_the_manual_runs(name, dataflow, run_dag):
+    dataflow.add_template("gs://shop/templates/sales.json", Script.holds("DONE", element_counts={"Format": 3}))
+    dataflow.add_template(
+        "gs://shop/templates/orders-2.4.json", Script.holds("RUNNING", streaming=True, workers_after=0)
+    )
+    names = {}
+    exec(BLOCKS[name].replace("stable_for=300", "stable_for=0"), names)
+
+    assert run_dag(names["dag"], logical_date=datetime(2026, 1, 31, tzinfo=timezone.utc)).state == "success"
+    assert dataflow.requests
+
+
+@pytest.mark.parametrize("name", [name for name in BLOCKS if name not in DAG_BLOCKS])
+def test_any_other_code_in_the_manual_runs(name, dataflow):
+    names = {"dataflow": dataflow, "job": dataflow.add_job("sales"), "worker": SimpleNamespace()}
+    exec("from dataflow_provider.sensors import *\n" + BLOCKS[name], names)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_to_files_and_headings(page):
+    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)(?:#([^)]*))?\)", page.read_text()):
+        path = page.parent / target if target else page
+        assert path.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+
+
+def test_the_readme_lists_every_page():
+    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in PAGES[0].read_text()] == []
+
+
+def test_the_migration_page_names_every_operator_sensor_and_argument_of_the_google_provider():
+    page = (ROOT / "docs" / "migration.md").read_text()
+    # Read as text: those modules do not import without the Beam provider.
+    google = Path(importlib.util.find_spec("airflow.providers.google").origin).parent / "cloud"
+    classes = [
+        node
+        for kind in ("operators", "sensors")
+        for node in ast.parse((google / kind / "dataflow.py").read_text()).body
+        if isinstance(node, ast.ClassDef) and re.search(r"(Operator|Sensor)$", node.name)
+    ]
+    arguments = {
+        argument.arg
+        for node in classes
+        if not re.search(r"Pipeline|Yaml", node.name)
+        for method in node.body
+        if getattr(method, "name", "") == "__init__"
+        for argument in [*method.args.args[1:], *method.args.kwonlyargs]
+    }
+
+    assert len(classes) > 5
+    assert sorted(name for name in {*arguments, *(node.name for node in classes)} if f"`{name}`" not in page) == []
