@@ -1,6 +1,6 @@
 """Every Monday, report the streaming jobs that are over a week old, with their cost so far. It stops none."""
 
-from datetime import timedelta
+from datetime import datetime, timedelta, timezone
 
 from airflow.providers.common.compat.sdk import DAG, task
 
@@ -22,7 +22,13 @@ def report(jobs, costs):
     return lines
 
 
-with DAG("forgotten_streaming_jobs", schedule="0 8 * * MON", catchup=False, doc_md=__doc__) as dag:
+with DAG(
+    "forgotten_streaming_jobs",
+    schedule="0 8 * * MON",
+    start_date=datetime(2025, 1, 1, tzinfo=timezone.utc),
+    catchup=False,
+    doc_md=__doc__,
+) as dag:
     find = DataflowListJobsOperator(
         task_id="find", filter="ACTIVE", job_type="STREAMING", older_than=timedelta(weeks=1), max_items=1000
     )

@@ -1,5 +1,7 @@
 """Launch a Flex Template every night, wait for it without holding a worker, and read its counters."""
 
+from datetime import datetime, timezone
+
 from airflow.providers.common.compat.sdk import DAG, task
 
 from dataflow_provider.operators import DataflowGetJobMetricsOperator, DataflowLaunchFlexTemplateOperator
@@ -14,7 +16,13 @@ def count_orders(result):
     return {metric["name"]: metric["value"] for metric in result["metrics"] if metric["namespace"] == "sales"}
 
 
-with DAG("nightly_sales", schedule="@daily", catchup=False, doc_md=__doc__) as dag:
+with DAG(
+    "nightly_sales",
+    schedule="@daily",
+    start_date=datetime(2025, 1, 1, tzinfo=timezone.utc),
+    catchup=False,
+    doc_md=__doc__,
+) as dag:
     launch = DataflowLaunchFlexTemplateOperator(
         task_id="launch",
         job_name=f"sales-{DAY}",

@@ -3,7 +3,7 @@
 To release, change the version in the template's path. To stop the job for good, pause this DAG first.
 """
 
-from datetime import timedelta
+from datetime import datetime, timedelta, timezone
 
 from airflow.providers.common.compat.sdk import DAG
 
@@ -12,6 +12,7 @@ from dataflow_provider.operators import DataflowDeployStreamingJobOperator
 with DAG(
     "streaming_keep_alive",
     schedule="*/15 * * * *",
+    start_date=datetime(2025, 1, 1, tzinfo=timezone.utc),
     catchup=False,
     max_active_runs=1,
     params={"stable_seconds": 300, "poll_seconds": 10},

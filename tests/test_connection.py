@@ -5,7 +5,7 @@ import json
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from airflow.providers.common.compat.sdk import DAG, Connection
+from airflow.providers.common.compat.sdk import DAG, BaseHook
 
 from dataflow_provider.client.credentials import TokenSource
 from dataflow_provider.core import errors
@@ -61,7 +61,7 @@ def test_an_empty_project_passes_with_one_small_call_and_no_credentials(dataflow
 
 
 def test_airflow_reaches_the_test_through_the_connection(dataflow):
-    assert Connection.get("dataflow_default").get_hook().test_connection()[0]
+    assert BaseHook.get_connection("dataflow_default").get_hook().test_connection()[0]
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ import pytest
 
 from dataflow_provider.demo import examples
 from dataflow_provider.emulator import Script
+from tests.support.versions import needs_runs_without_a_date
 
 EXAMPLES = sorted(path.stem for path in examples.DAGS_FOLDER.glob("*.py"))
 QUICKLY = {"stable_seconds": 1, "poll_seconds": 1}
@@ -36,6 +37,7 @@ def test_nightly_sales_sums_the_paid_orders(dag, dataflow, run_dag):
     assert (header, sorted(rows)) == ("city,total", ["Delhi,1200", "Mumbai,1500", "Pune,2400"])
 
 
+@needs_runs_without_a_date
 def test_nightly_sales_needs_no_logical_date(dag, dataflow, run_dag):
     dataflow.add_template("gs://shop/templates/sales.json", Script.holds("DONE"))
 

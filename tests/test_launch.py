@@ -14,6 +14,7 @@ from dataflow_provider.operators import (
 )
 from tests.emulator.discovery import document, problems
 from tests.support.drive import drive
+from tests.support.versions import shown_link
 
 TEMPLATE = "gs://shop/sales & more.json"
 KEYS = {"jobId", "jobName", "jobType", "region", "projectId", "createTime", "jobUrl"}
@@ -154,7 +155,7 @@ def test_a_task_names_labels_and_links_its_job(dataflow, run_dag):
     assert labels["airflow-run-id"].startswith("manual__")
     for name in ("flex", "by_result", "by_id"):
         assert run[name].value["jobId"] == result["jobId"]
-        assert run[name].xcoms["_link_DataflowJobLink"] == result["jobUrl"]
+        assert shown_link(run[name].xcoms) == result["jobUrl"]
 
 
 @pytest.mark.slow

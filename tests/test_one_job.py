@@ -12,7 +12,7 @@ from dataflow_provider.emulator import Script, Step, Stop
 from dataflow_provider.hooks import DataflowHook
 from dataflow_provider.operators import DataflowLaunchClassicTemplateOperator, DataflowLaunchFlexTemplateOperator
 from tests.support.drive import Killer, Rendered, Task
-from tests.support.versions import PythonOperator, refusal
+from tests.support.versions import AIRFLOW, PythonOperator, refusal
 
 TEMPLATE = "gs://shop/sales.json"
 POLL = 0.01
@@ -145,7 +145,8 @@ def test_a_death_at_any_request_leaves_one_job(dataflow, new_task, name, request
     assert [task.run().value["jobId"]] == [job.id for job in dataflow.jobs]
 
 
-@pytest.mark.parametrize("writes", range(5))
+# Airflow 2 stores no link, so there is one write less.
+@pytest.mark.parametrize("writes", range(5 if AIRFLOW >= (3, 0) else 4))
 def test_a_death_at_any_write_leaves_one_job(dataflow, new_task, writes):
     task = new_task(SOON, job_name=changing_name())
     task.writes_left = writes

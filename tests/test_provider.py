@@ -8,9 +8,10 @@ from airflow.providers.common.compat.sdk import DAG
 from airflow.providers_manager import ProvidersManager
 
 from dataflow_provider import operators
+from dataflow_provider.hooks import DataflowHook
 from dataflow_provider.provider_info import get_provider_info
 from dataflow_provider.sensors import DataflowJobSensor
-from tests.support.versions import DagSerialization
+from tests.support.versions import AIRFLOW, HAS_DECLARED_FORMS, DagSerialization
 
 FIELDS = {"project_id", "region", "keyfile_dict", "impersonation_chain", "endpoint", "request_timeout"}
 
@@ -52,13 +53,21 @@ def test_the_form_has_each_field_and_hides_the_key():
 
     assert form.keys() == FIELDS
     assert [name for name, widget in form.items() if widget.is_sensitive] == ["keyfile_dict"]
-    assert set(manager.field_behaviours["dataflow"]["hidden_fields"]) == {
-        "host",
-        "schema",
-        "login",
-        "password",
-        "port",
-    }
+    hidden = {"host", "schema", "login", "password"} | (set() if HAS_DECLARED_FORMS else {"port"})
+    assert set(manager.field_behaviours["dataflow"]["hidden_fields"]) == hidden
+
+
+@pytest.mark.skipif(AIRFLOW >= (3, 0), reason="Airflow 3 draws no form with WTForms")
+def test_wtforms_draws_each_field_and_never_shows_the_key():
+    from wtforms import Form
+
+    form = type("ConnectionForm", (Form,), DataflowHook.get_connection_form_widgets())(
+        data={name: f"my-{name}" for name in FIELDS}
+    )
+
+    assert {field.name for field in form if field.label.text and field.description} == FIELDS
+    assert {field.name for field in form if f'value="my-{field.name}"' in field()} == FIELDS - {"keyfile_dict"}
+    assert 'type="password"' in form.keyfile_dict()
 
 
 def test_all_that_the_provider_declares_can_be_imported():

@@ -10,6 +10,7 @@ from dataflow_provider.core import errors
 from dataflow_provider.emulator import Metric, Script
 from dataflow_provider.hooks import DataflowHook
 from tests.emulator.discovery import problems
+from tests.support.versions import shown_link
 
 JOB_KEYS = {
     *("jobId", "jobName", "jobType", "region", "projectId", "createTime", "jobUrl"),
@@ -186,4 +187,4 @@ def test_operators_return_what_the_hook_does_and_link_to_their_job_even_on_failu
     assert texts(run["messages"].value) == ["Careful"]
     assert isinstance(run["denied"].error, errors.PermissionDeniedError)
     for name, linked in ("metrics", job), ("messages", job), ("denied", denied):
-        assert run[name].xcoms["_link_DataflowJobLink"] == hook.get_job(linked.id)["jobUrl"]
+        assert shown_link(run[name].xcoms) == hook.get_job(linked.id)["jobUrl"]

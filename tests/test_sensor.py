@@ -10,6 +10,7 @@ from dataflow_provider.emulator import Script, Step
 from dataflow_provider.operators import DataflowGetJobOperator
 from dataflow_provider.sensors import DataflowJobSensor
 from tests.support.drive import drive
+from tests.support.versions import shown_link
 
 MODES = {"deferred": True, "blocking": False}
 
@@ -181,8 +182,8 @@ def test_updates_are_followed_and_the_link_follows_too(dataflow, sense, end):
         assert task.value["jobId"] == last.id
     else:
         assert last.id in str(task.error) and "Bad schema" in str(task.error)
-    [link] = [value for value in task.xcoms.values() if str(value).startswith("https://")]
-    assert last.id in link
+    link = shown_link(task.xcoms)
+    assert link.startswith("https://") and last.id in link
 
 
 def test_the_default_is_decided_once_a_queued_job_has_a_type(dataflow, sense):

@@ -179,7 +179,7 @@ class WaitingTask(DataflowTask):
 
         ti = context["ti"]
         stored = XCom.get_value(key=JOB_KEY, ti_key=_compat.key_of(ti))
-        return self._perform(context, Progress(started=ti.start_date, job=stored and stored["job"]), flow)
+        return self._perform(context, Progress(started=ti.start_date or now(), job=stored and stored["job"]), flow)
 
     def _overrun(self, session: Session, **arguments: Any) -> NoReturn:
         from dataflow_provider.operators.runtime import Outcome

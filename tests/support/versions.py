@@ -1,8 +1,12 @@
 """What the tests take from Airflow that not every version has, or has in the same place."""
 
+from unittest import mock
+
 import pytest
+from airflow.providers.common.compat.sdk import XCom
 
 from dataflow_provider._compat import AIRFLOW
+from dataflow_provider.links import DataflowJobLink
 
 if AIRFLOW >= (3, 2):
     from airflow.serialization.serialized_objects import DagSerialization
@@ -23,9 +27,18 @@ else:
 
 __all__ = ["AIRFLOW", "DagSerialization", "PythonOperator", "mask_secret", "set_current_context"]
 
+HAS_DECLARED_FORMS = AIRFLOW >= (3, 2)
 HAS_STATE_STORE = AIRFLOW >= (3, 3)
 
 needs_runs_without_a_date = pytest.mark.skipif(AIRFLOW < (3, 0), reason="Every run of Airflow 2 has a logical date")
+
+
+def shown_link(xcoms):
+    """The link on the page of a task with these XComs. Airflow 3 stores it, and Airflow 2 asks for it."""
+    if AIRFLOW >= (3, 0):
+        return xcoms["_link_DataflowJobLink"]
+    with mock.patch.object(XCom, "get_value", side_effect=lambda key, ti_key: xcoms.get(key)):
+        return DataflowJobLink().get_link(None, ti_key=None)
 
 
 def refusal():

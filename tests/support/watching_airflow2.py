@@ -3,6 +3,7 @@
 import contextlib
 import json
 import logging
+import signal
 from unittest import mock
 
 from airflow.exceptions import AirflowTaskTimeout, TaskDeferred
@@ -45,10 +46,16 @@ def run_test(dag, run, *, logical_date=None, **dag_test_kwargs):
         return fired
 
     with (
+        # Each task would take over SIGTERM for good, and the suite could not be stopped.
+        mock.patch.object(signal, "signal", _except_sigterm),
         mock.patch.multiple(dag_module, _run_task=watched_task, _run_inline_trigger=watched_trigger),
         mock.patch.object(TaskInstance, "_run_raw_task", watched_leg),
     ):
         return dag.test(execution_date=logical_date, **dag_test_kwargs)
+
+
+def _except_sigterm(number, handler, install=signal.signal):
+    return None if number == signal.SIGTERM else install(number, handler)
 
 
 @contextlib.contextmanager

@@ -8,7 +8,13 @@ import structlog
 from airflow.models.xcom import XComModel
 from airflow.sdk.execution_time import supervisor
 from airflow.sdk.execution_time.comms import DeferTask
-from airflow.sdk.serde import deserialize
+
+from tests.support.versions import AIRFLOW
+
+if AIRFLOW >= (3, 2):
+    from airflow.sdk.serde import deserialize
+else:
+    from airflow.serialization.serde import deserialize
 
 __all__ = ["XComModel", "run_test", "xcom_value"]
 
