@@ -1,29 +1,39 @@
+import os
 import re
 import subprocess
 import sys
+import tempfile
 import zipfile
+from contextlib import closing, suppress
 
-import httpx
 import psutil
 import pytest
 
+from dataflow_provider.demo.rest import AirflowApi
 from tests.support.commands import press_ctrl_c, read_until, started
 
 
 @pytest.fixture
-def user(tmp_path):
+def user():
     """The environment of a user with an Airflow of their own. The demo must leave no file behind."""
-    yield {
-        "HOME": str(tmp_path),
-        "TMPDIR": str(tmp_path),
-        "AIRFLOW_HOME": str(tmp_path / "airflow"),
-        "AIRFLOW__DATABASE__SQL_ALCHEMY_CONN": f"sqlite:///{tmp_path}/mine.db",
-    }
-    assert list(tmp_path.iterdir()) == []
+    with tempfile.TemporaryDirectory() as home:  # `tmp_path` is too long for a socket's path
+        yield {
+            "HOME": home,
+            "TMPDIR": home,
+            "AIRFLOW_HOME": f"{home}/airflow",
+            "AIRFLOW__DATABASE__SQL_ALCHEMY_CONN": f"sqlite:///{home}/mine.db",
+        }
+        assert os.listdir(home) == []
 
 
 def still_alive(processes):
     return [each for each in processes if each.is_running() and each.status() != psutil.STATUS_ZOMBIE]
+
+
+def listeners_of(process):
+    with suppress(psutil.NoSuchProcess):
+        return [each for each in process.net_connections() if each.status == psutil.CONN_LISTEN]
+    return []
 
 
 @pytest.mark.stack
@@ -54,19 +64,17 @@ def test_the_ui_is_on_loopback_behind_a_password_until_ctrl_c(user):
         shown = dict(re.findall(r"(Web UI|Username|Password) +(\S+)", read_until(demo, "Ctrl-C")))
         processes = psutil.Process(demo.pid).children(recursive=True)
         listening = {
-            f"http://{each.laddr.ip}:{each.laddr.port}"
-            for component in psutil.Process(demo.pid).children()
-            for each in component.net_connections()
-            if each.status == psutil.CONN_LISTEN
+            f"http://{each.laddr.ip}:{each.laddr.port}" for process in processes for each in listeners_of(process)
         }
-        with httpx.Client(base_url=shown["Web UI"], timeout=60) as ui:
-            anonymous = ui.get("/api/v2/dags")
-            login = ui.post("/auth/token", json={"username": shown["Username"], "password": shown["Password"]})
+        with closing(AirflowApi(shown["Web UI"])) as api:
+            with pytest.raises(RuntimeError, match="with 40[13]"):
+                api.dag_ids()
+            api.log_in(shown["Username"], shown["Password"])
+            assert api.import_errors() == []
         press_ctrl_c(demo)
         last_words, _ = demo.communicate()
 
     assert shown["Web UI"] in listening and all(url.startswith("http://127.0.0.1:") for url in listening)
-    assert (anonymous.status_code, login.status_code) == (401, 201)
     assert (demo.returncode, last_words) == (130, "")
     assert len(processes) >= 4 and still_alive(processes) == []
 

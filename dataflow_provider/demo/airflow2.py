@@ -5,8 +5,10 @@ from __future__ import annotations
 import ast
 import re
 import secrets
+from collections.abc import Mapping
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 import httpx
 
@@ -26,7 +28,8 @@ def variables(home: Path) -> dict[str, str]:
     return {
         # SQLite serves a few tasks at once, as it does for Airflow 3, but Airflow 2 has to be told so.
         "_AIRFLOW__SKIP_DATABASE_EXECUTOR_COMPATIBILITY_CHECK": "1",
-        # Gunicorn would leave its control socket in the user's home.
+        # Its processes would leave sockets and files in these folders. A socket's path must be short.
+        "TMPDIR": str(home),
         "XDG_RUNTIME_DIR": str(home),
     }
 
@@ -55,7 +58,15 @@ def create_user(username: str) -> list[str]:
 def log_in(http: httpx.Client, url: str, username: str, password: str) -> None:
     """Fill in the form, which leaves a cookie in the client."""
     [token] = re.findall(r'name="csrf_token"[^>]* value="([^"]+)"', http.get(f"{url}/login/").text)
+    http.headers["X-CSRFToken"] = token
     http.post(f"{url}/login/", data={"csrf_token": token, "username": username, "password": password})
+
+
+def clear(http: httpx.Client, url: str, task: Mapping[str, Any]) -> None:
+    """As the web UI does. The API forgets to save a running task's new state, so its worker is never told."""
+    form = {name: task[name] for name in ("dag_id", "task_id", "execution_date", "map_index")}
+    answer = http.post(f"{url}/clear", data={**form, "confirmed": "true"}, headers={"Accept": "application/json"})
+    answer.raise_for_status()
 
 
 def without_nulls(body: dict[str, object]) -> dict[str, object]:

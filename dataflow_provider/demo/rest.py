@@ -64,6 +64,14 @@ class AirflowApi:
         run = self.call("POST", _path("dags", dag_id, "dagRuns"), body)
         return DagRun(self, dag_id, run["dag_run_id"])
 
+    def clear(self, task: TaskInstance) -> None:
+        if airflow2.IS_INSTALLED:
+            airflow2.clear(self._http, self._url, task.details())
+            return
+        name = [task.task_id, task.map_index] if task.map_index >= 0 else task.task_id
+        body = {"dag_run_id": task.run.run_id, "task_ids": [name], "dry_run": False, "only_failed": False}
+        self.call("POST", _path("dags", task.run.dag_id, "clearTaskInstances"), body)
+
 
 @dataclass(frozen=True)
 class DagRun:
@@ -133,10 +141,7 @@ class TaskInstance:
         self.run.api.call("PATCH", self._path(*self._index), body)
 
     def clear(self) -> None:
-        task = [self.task_id, self.map_index] if self._index else self.task_id
-        how = {"dry_run": False, "only_failed": False, "reset_dag_runs": True}
-        body = {"dag_run_id": self.run.run_id, "task_ids": [task], **how}
-        self.run.api.call("POST", _path("dags", self.run.dag_id, "clearTaskInstances"), body)
+        self.run.api.clear(self)
 
     @property
     def _index(self) -> list[str]:

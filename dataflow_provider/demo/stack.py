@@ -63,7 +63,7 @@ class AirflowStack:
 
     def __enter__(self) -> AirflowStack:
         with contextlib.ExitStack() as cleanup:
-            self.home = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="dataflow-airflow-")))
+            self.home = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="airflow-")))
             cleanup.callback(lambda: self._kill_sessions(*self._started))
             # Airflow asks a log server about every unfinished task. This port is ours, and refuses.
             no_log_server = cleanup.enter_context(socket.socket())

@@ -4,9 +4,13 @@ import json
 
 import pytest
 
+from dataflow_provider.demo import airflow2
 from dataflow_provider.emulator import Emulator
 
-pytestmark = pytest.mark.stack
+pytestmark = [
+    pytest.mark.stack,
+    pytest.mark.skipif(airflow2.IS_INSTALLED, reason="takes minutes, and waits share requests alike on every version"),
+]
 
 WAITS = 200
 SAMPLE = (0, 117, 199)
