@@ -54,7 +54,9 @@ def _expecting(conn_id: str) -> Iterator[None]:
 def _settings_of(connection: Any) -> Settings:
     try:
         if connection.conn_type not in (CONN_TYPE, GOOGLE_CONN_TYPE):
-            raise InvalidInputError(f"its type is {connection.conn_type!r}, not {CONN_TYPE} or {GOOGLE_CONN_TYPE}.")
+            raise InvalidInputError(
+                f"its type must be {CONN_TYPE} or {GOOGLE_CONN_TYPE}, not {connection.conn_type!r}."
+            )
         # Airflow reads an extra that is not JSON as empty, which would drop every setting.
         values.read("extra", values.mapping, connection.extra or None)
         if connection.conn_type == GOOGLE_CONN_TYPE:

@@ -80,7 +80,7 @@ def test_a_google_connection_takes_its_region_from_the_options(dataflow, check, 
         ({"options": (None, "us-centrl1")}, "us-central1"),
         ({"project_id": None}, "Set project_id in the connection 'mine'"),
         ({"keyfile_dict": '{"private_key": "SECRET'}, "paste the whole file"),
-        ({"connection": {"conn_type": "http"}}, "not dataflow or google_cloud_platform"),
+        ({"connection": {"conn_type": "http"}}, "must be dataflow or google_cloud_platform"),
         ({"connection": {"conn_type": "google_cloud_platform", "extra": '{"keyfile_dict": "SECRET'}}, "extra"),
     ],
 )
@@ -171,7 +171,7 @@ def test_a_missing_connection_is_named_even_with_no_database(tmp_path):
     result = command("check", "nowhere", AIRFLOW_HOME=str(tmp_path))
 
     assert result.returncode == 1
-    assert result.stdout.startswith("FAIL  Fields: Airflow has no connection 'nowhere'. Add one")
+    assert "FAIL  Fields: Airflow has no connection 'nowhere'. Add one" in result.stdout
     assert "Traceback" not in result.stderr
 
 

@@ -2,7 +2,6 @@
 
 import os
 import re
-import shutil
 import subprocess
 import sys
 
@@ -16,9 +15,8 @@ def test_the_documented_project_passes_and_leaves_the_users_airflow_alone(tmp_pa
     project, own = tmp_path / "project", tmp_path / "own"
     (project / "dags").mkdir(parents=True)
     own.mkdir()
-    shutil.copy(pytestconfig.rootpath / "dags_examples/nightly_sales.py", project / "dags")
     page = (pytestconfig.rootpath / "docs/emulator.md").read_text()
-    for name, code in re.findall(r"```python\n# (\w+\.py)\n(.*?)```", page, re.DOTALL):
+    for name, code in re.findall(r"```python\n# ([\w/]+\.py)\n(.*?)```", page, re.DOTALL):
         (project / name).write_text(code)
     environment = {name: value for name, value in os.environ.items() if not name.startswith("AIRFLOW")} | {
         "AIRFLOW_HOME": str(own),

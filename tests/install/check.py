@@ -91,6 +91,12 @@ def test_the_provider_works_without_extras(from_wheel, dataflow):
     assert "ok    List jobs" in from_wheel.run("dataflow-provider", "check", "dataflow_default")
 
 
+def test_the_emulator_names_its_extra(from_git):
+    uv("pip", "uninstall", "--python", from_git.folder / "venv", "uvicorn")  # Airflow 3 brings it; Airflow 2 does not.
+
+    assert 'pip install "airflow-provider-dataflow[emulator]"' in from_git.run("dataflow-provider", "emulator", code=1)
+
+
 @pytest.mark.stack
 def test_the_demo_names_its_extra_and_runs_once_that_is_installed(from_wheel):
     advice = from_wheel.run("dataflow-provider", "demo", code=1)
