@@ -9,6 +9,7 @@ PYTEST_DONT_REWRITE: without this word, pytest warns about a plugin that ``conft
 import atexit
 import os
 import shutil
+import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -45,12 +46,10 @@ def use_temporary_airflow(dags_folder: Path | str) -> None:
     os.environ.update(
         AIRFLOW_HOME=home,
         AIRFLOW__DATABASE__SQL_ALCHEMY_CONN=f"sqlite:///{home}/airflow.db",
-        # Airflow 2 would add google_cloud_default, which leads to the developer's own Google account.
-        AIRFLOW__DATABASE__LOAD_DEFAULT_CONNECTIONS="False",
         AIRFLOW__CORE__DAGS_FOLDER=str(folder),
         AIRFLOW__CORE__LOAD_EXAMPLES="False",
         AIRFLOW__CORE__DEFAULT_TASK_RETRY_DELAY="0",
     )
-    from airflow.utils.db import initdb
-
-    initdb()
+    made = subprocess.run([sys.executable, "-m", "airflow", "db", "migrate"], capture_output=True, text=True)
+    if made.returncode:
+        raise pytest.UsageError(f"`airflow db migrate` failed on the temporary database:\n{made.stdout}{made.stderr}")
