@@ -16,17 +16,17 @@ from asgiref.sync import sync_to_async
 AIRFLOW = tuple(int(part) for part in airflow_version.split(".")[:2])
 
 if TYPE_CHECKING or AIRFLOW >= (3, 2):
-    from airflow.sdk.definitions.context import render_template_to_string
     from airflow.sdk.exceptions import AirflowRescheduleException, XComNotFound
 else:
     from airflow.exceptions import AirflowRescheduleException, XComNotFound
-    from airflow.utils.helpers import render_template_to_string
 
 if TYPE_CHECKING or AIRFLOW >= (3, 0):
+    from airflow.sdk.definitions.context import render_template_to_string
     from airflow.sdk.exceptions import AirflowRuntimeError as AirflowRefusal
     from airflow.sdk.execution_time import task_runner
     from airflow.sdk.log import mask_secret
 else:
+    from airflow.utils.helpers import render_template_to_string
     from airflow.utils.log.secrets_masker import mask_secret
     from sqlalchemy.exc import SQLAlchemyError as AirflowRefusal
 

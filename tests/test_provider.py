@@ -1,6 +1,9 @@
 """Airflow finds the provider, draws its form, and can parse and store DAGs that use it."""
 
 import importlib
+import json
+import subprocess
+import sys
 from datetime import timedelta
 
 import pytest
@@ -47,6 +50,23 @@ def test_airflow_finds_the_connection_type_and_the_link():
     assert "dataflow_provider.links.DataflowJobLink" in manager.extra_links_class_names
 
 
+@pytest.mark.skipif(AIRFLOW != (3, 1), reason="Only Airflow 3.1 reads the form through stand-ins for WTForms")
+def test_the_api_server_has_each_field_and_hides_the_key():
+    # In a process of its own, as the stand-ins stay.
+    script = """
+from airflow.api_fastapi.core_api.services.ui.connections import HookMetaService
+print(next(hook for hook in HookMetaService.hook_meta_data() if hook.connection_type == "dataflow").model_dump_json())
+"""
+    form = json.loads(subprocess.check_output([sys.executable, "-c", script]).splitlines()[-1])
+
+    fields = form["extra_fields"]
+    assert fields.keys() == FIELDS
+    assert [name for name in fields if fields[name]["schema"].get("format") == "password"] == ["keyfile_dict"]
+    hidden = {name for name, field in form["standard_fields"].items() if field and field["hidden"]}
+    assert hidden == {"host", "url_schema", "login", "password", "port"}
+
+
+@pytest.mark.skipif(AIRFLOW == (3, 1), reason="Airflow 3.1 has the form only in its API server")
 def test_the_form_has_each_field_and_hides_the_key():
     manager = ProvidersManager()
     form = {w.field_name: w for name, w in manager.connection_form_widgets.items() if "__dataflow__" in name}
