@@ -3,6 +3,7 @@
 #   make demo                       run the examples on a real Airflow and the emulator (ARGS=--ui for the web UI)
 #   make test                       lint, then every test (ARGS goes to pytest)
 #   make test-all                   the same on every supported Airflow, and on the oldest and newest Python
+#   make test-lowest                the main tests, on the lowest versions that pyproject.toml allows
 #   make test-ui                    the web UI in a browser (needs chromium)
 #   make test-install               install the wheel and the git URL as a user would
 #   make docs                       write docs/reference.md from the docstrings
@@ -32,7 +33,7 @@ PYTEST := $(BIN)/pytest --numprocesses=2
 # Few of the installed modules are ever imported, so they are compiled on first use, and that is kept.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-all test-ui test-install docs test-quick chaos bench lint constraints
+.PHONY: demo test test-all test-lowest test-ui test-install docs test-quick chaos bench lint constraints
 
 demo: $(VENV)/installed
 	$(BIN)/dataflow-provider demo $(ARGS)
@@ -46,6 +47,13 @@ test-all:
 	$(MAKE) test AIRFLOW=3.2 VENV=.venv-3.2-py3.13 VENV_PYTHON=$(NEWEST_PYTHON)
 	$(MAKE) test AIRFLOW=3.1
 	$(MAKE) test AIRFLOW=2.11 VENV=.venv-2.11-py3.10 VENV_PYTHON=$(OLDEST_PYTHON)
+
+test-lowest: | $(UV)
+	$(UV) venv --quiet --clear --python $(VENV_PYTHON) .venv-lowest
+	$(UV) pip install --quiet --python .venv-lowest --resolution lowest-direct --constraints constraints/airflow-2.11.in \
+		--editable ".[emulator]" "pytest>=9" "pytest-xdist>=3.6"
+	.venv-lowest/bin/pytest tests/test_connection.py tests/test_launch.py tests/test_sensor.py \
+		tests/test_google_connections.py $(ARGS)
 
 test-ui: $(VENV)/installed
 	$(UV) pip install --quiet --python $(VENV) --constraints $(CONSTRAINTS) --group ui

@@ -9,7 +9,7 @@ from typing import Any
 from airflow.providers.common.compat.sdk import AirflowException
 
 from dataflow_provider.core.connection import Borrowed, Settings, read_settings
-from dataflow_provider.core.errors import CredentialsError, InvalidInputError
+from dataflow_provider.core.errors import CredentialsError, InvalidInputError, UnreachableError
 from dataflow_provider.core.names import digest
 
 GOOGLE_CONN_TYPE = "google_cloud_platform"
@@ -29,6 +29,8 @@ def google_settings(connection: Any) -> Settings:
         raise InvalidInputError("is_anonymous is set, but Dataflow takes no anonymous calls. Use another connection.")
 
     from airflow.providers.google.common.hooks.base_google import GoogleBaseHook
+    from google.api_core.exceptions import RetryError, ServerError, TooManyRequests
+    from google.auth.exceptions import TransportError
 
     class ReadOnce(GoogleBaseHook):
         @classmethod
@@ -42,6 +44,9 @@ def google_settings(connection: Any) -> Settings:
         try:
             # A hook keeps its credentials, and a key file can be replaced under the same path.
             return copy.copy(hook).get_credentials_and_project_id()
+        except (TransportError, ServerError, TooManyRequests, RetryError) as error:
+            # Secret Manager or the metadata server, which may answer next time.
+            raise UnreachableError(f"no credentials could be had for now ({type(error).__name__}).") from None
         except Exception as error:
             # Any other error's text may hold part of a key.
             why = str(error).rstrip(".") if isinstance(error, (OSError, AirflowException)) else type(error).__name__

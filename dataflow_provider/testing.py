@@ -19,13 +19,35 @@ import pytest
 
 from dataflow_provider.emulator import Emulator
 
+_THE_USERS_OWN = (
+    "AIRFLOW_CONFIG",
+    "AIRFLOW__DATABASE__",
+    "AIRFLOW__DAG_PROCESSOR__DAG_BUNDLE_",
+    "AIRFLOW__SECRETS__",
+    "AIRFLOW__WORKERS__SECRETS_",
+)
+
 
 @pytest.fixture
 def dataflow(tmp_path_factory: pytest.TempPathFactory, monkeypatch: pytest.MonkeyPatch) -> Iterator[Emulator]:
     """A new emulator, with the connection ``dataflow_default`` pointing at it."""
+    if backend := _secrets_backend():
+        pytest.fail(
+            f"Airflow asks the secrets backend {backend} before the environment, so a DAG could reach the real "
+            "Dataflow. Call use_temporary_airflow in conftest.py, or turn the backend off for tests.",
+            pytrace=False,
+        )
     with Emulator(root=tmp_path_factory.mktemp("gs")) as emulator:
         monkeypatch.setenv("AIRFLOW_CONN_DATAFLOW_DEFAULT", emulator.connection())
         yield emulator
+
+
+def _secrets_backend() -> str:
+    if "airflow" not in sys.modules:
+        return os.environ.get("AIRFLOW__SECRETS__BACKEND", "")
+    from airflow.providers.common.compat.sdk import conf
+
+    return conf.get("secrets", "backend", fallback="") or conf.get("workers", "secrets_backend", fallback="") or ""
 
 
 def use_temporary_airflow(dags_folder: Path | str) -> None:
@@ -41,7 +63,7 @@ def use_temporary_airflow(dags_folder: Path | str) -> None:
     home = tempfile.mkdtemp(prefix="airflow-")
     atexit.register(shutil.rmtree, home, ignore_errors=True)
     for name in list(os.environ):
-        if name.startswith(("AIRFLOW_CONFIG", "AIRFLOW__DATABASE__", "AIRFLOW__DAG_PROCESSOR__DAG_BUNDLE_")):
+        if name.startswith(_THE_USERS_OWN):
             del os.environ[name]
     os.environ.update(
         AIRFLOW_HOME=home,

@@ -21,6 +21,7 @@ def test_the_documented_project_passes_and_leaves_the_users_airflow_alone(tmp_pa
     environment = {name: value for name, value in os.environ.items() if not name.startswith("AIRFLOW")} | {
         "AIRFLOW_HOME": str(own),
         "AIRFLOW__DATABASE__SQL_ALCHEMY_CONN": f"sqlite:///{own}/mine.db",
+        "AIRFLOW__SECRETS__BACKEND": "the.users.own.Backend",
     }
 
     result = subprocess.run(
@@ -38,3 +39,10 @@ def test_it_is_too_late_once_airflow_has_chosen_its_database(tmp_path):
 
     with pytest.raises(pytest.UsageError, match="before any import of Airflow"):
         use_temporary_airflow(tmp_path)
+
+
+def test_the_fixture_refuses_to_run_where_a_secrets_backend_would_outrank_it(request, monkeypatch):
+    monkeypatch.setenv("AIRFLOW__SECRETS__BACKEND", "the.users.own.Backend")
+
+    with pytest.raises(pytest.fail.Exception, match="could reach the real Dataflow"):
+        request.getfixturevalue("dataflow")

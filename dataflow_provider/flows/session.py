@@ -30,7 +30,7 @@ T = TypeVar("T")
 
 # A task that can wait gives a call about a second of retries before it frees its worker.
 _ATTEMPTS_BEFORE_PAUSING = 4
-_REFUSALS_BELIEVED = 4
+_REFUSED_CALLS_BELIEVED = 4
 _LONGEST_PAUSE_WHEN_REFUSED = timedelta(seconds=15)
 
 
@@ -132,7 +132,7 @@ class Session:
                 self.pause(str(error))
             except (errors.PermissionDeniedError, errors.NotFoundError) as error:
                 self.progress.refusals += 1
-                if not refusals_can_pass or self.progress.refusals >= _REFUSALS_BELIEVED:
+                if not refusals_can_pass or self.progress.refusals >= _REFUSED_CALLS_BELIEVED:
                     raise
                 self.pause(str(error), min(self.poll_interval, _LONGEST_PAUSE_WHEN_REFUSED))
             else:
