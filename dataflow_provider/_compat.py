@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import logging
 import os
 from collections.abc import Callable
 from datetime import datetime
@@ -31,6 +32,8 @@ else:
     from sqlalchemy.exc import SQLAlchemyError as AirflowRefusal
 
     task_runner = None
+    # Or every poll adds a line to the task's log.
+    logging.getLogger("httpx").setLevel(logging.WARNING)
 
 __all__ = ["AirflowRefusal", "AirflowRescheduleException", "XComNotFound", "mask_secret"]
 

@@ -2,6 +2,7 @@
 
 import atexit
 import os
+import secrets
 import shutil
 import sys
 import tempfile
@@ -26,6 +27,7 @@ def isolate():
     python_path = [str(_SUPPORT / "offline"), os.environ.get("PYTHONPATH")]
     os.environ.update(
         AIRFLOW_HOME=str(home),
+        AIRFLOW__API_AUTH__JWT_SECRET=secrets.token_hex(32),  # `dag.test()` on 3.2 needs one
         AIRFLOW__CORE__DAGS_FOLDER=str(_SUPPORT / "dags"),
         AIRFLOW__CORE__LOAD_EXAMPLES="False",
         AIRFLOW__CORE__HOSTNAME_CALLABLE="socket.gethostname",

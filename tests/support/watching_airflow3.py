@@ -1,12 +1,13 @@
 """Record what ``dag.test()`` does on Airflow 3."""
 
 import contextlib
+import functools
 import logging
 from unittest import mock
 
 import structlog
 from airflow.models.xcom import XComModel
-from airflow.sdk.execution_time import supervisor
+from airflow.sdk.execution_time import supervisor, task_runner
 from airflow.sdk.execution_time.comms import DeferTask
 
 from tests.support.versions import AIRFLOW
@@ -18,14 +19,29 @@ else:
 
 __all__ = ["XComModel", "run_test", "xcom_value"]
 
+if AIRFLOW < (3, 3):
+    # One for all tasks. Airflow builds one for each, which is slow.
+    supervisor.in_process_api_server = functools.cache(supervisor.in_process_api_server)
+
 
 def xcom_value(row):
     return deserialize(row.value)
 
 
 def run_test(dag, run, **dag_test_kwargs):
-    with _watching_tasks(run), _watching_triggers(run):
+    with _watching_tasks(run), _watching_triggers(run), _giving_callbacks_the_error():
         return dag.test(**dag_test_kwargs)
+
+
+def _giving_callbacks_the_error():
+    """A worker does so on every version, and ``dag.test()`` since 3.3."""
+    finalize = task_runner.finalize
+
+    def as_a_worker(ti, state, context, log, error):
+        context["exception"] = error
+        finalize(ti, state, context, log, error)
+
+    return contextlib.nullcontext() if AIRFLOW >= (3, 3) else mock.patch.object(task_runner, "finalize", as_a_worker)
 
 
 def _watching_tasks(run):
