@@ -14,6 +14,7 @@ from dataflow_provider.emulator import Script, Step
 from dataflow_provider.hooks import DataflowHook
 from dataflow_provider.operators import DataflowGetJobOperator, DataflowLaunchFlexTemplateOperator
 from tests.emulator.discovery import problems
+from tests.support.versions import AIRFLOW
 
 VARIABLE = "AIRFLOW_CONN_DATAFLOW_DEFAULT"
 RELAY, TARGET = (f"{name}@example-project.iam.gserviceaccount.com" for name in ("relay", "target"))
@@ -149,7 +150,11 @@ def test_a_missing_connection_is_named(airflow_database):
     [
         ({"conn_type": "http"}, "must be dataflow"),
         ({"password": SECRET}, "keyfile_dict"),
-        ({"extra": "{'region': 'us-east1'}"}, "extra is not valid JSON"),
+        pytest.param(
+            {"extra": "{'region': 'us-east1'}"},
+            "extra is not valid JSON",
+            marks=pytest.mark.skipif(AIRFLOW == (3, 1), reason="Airflow 3.1 reports such a connection as missing"),
+        ),
     ],
 )
 def test_no_setting_is_ignored(dataflow, monkeypatch, change, fix):
