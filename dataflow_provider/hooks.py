@@ -6,7 +6,7 @@ import functools
 import itertools
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from datetime import datetime, timedelta
+from datetime import timedelta
 from typing import Any
 
 from airflow.providers.common.compat.sdk import BaseHook
@@ -20,15 +20,13 @@ from dataflow_provider.core.errors import DataflowError, InvalidInputError
 from dataflow_provider.core.jobs import Place
 from dataflow_provider.core.launch_request import SHORTCUTS
 from dataflow_provider.core.record import Json
-from dataflow_provider.core.times import now
+from dataflow_provider.core.times import Duration, Moment, now
 from dataflow_provider.flows import checking, deploying, launching, reading, stopping
 from dataflow_provider.flows.session import Mode, Progress
 from dataflow_provider.host import AirflowHost
 from dataflow_provider.provider_info import CONN_TYPE, DEFAULT_CONN_ID, FORM_FIELDS, HIDDEN_FIELDS
 from dataflow_provider.sessions import Access
 
-Duration = float | str | timedelta
-Moment = str | datetime
 JobId = str | Mapping[str, Any]
 
 _JOB_DEFAULTS = dict.fromkeys(rules.JOB)

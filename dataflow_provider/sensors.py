@@ -16,8 +16,8 @@ from dataflow_provider import _compat
 from dataflow_provider.core import arguments as rules
 from dataflow_provider.core.errors import DataflowError, InvalidInputError, WaitTimeoutError
 from dataflow_provider.core.record import Json
-from dataflow_provider.core.times import earliest, now
-from dataflow_provider.operators.base import Duration, JobTask, WaitingTask
+from dataflow_provider.core.times import Duration, earliest, now
+from dataflow_provider.operators.base import JobTask, WaitingTask
 from dataflow_provider.operators.checks import MetricTask
 
 if TYPE_CHECKING:

@@ -8,6 +8,7 @@ PYTEST_DONT_REWRITE: without this word, pytest warns about a plugin that ``conft
 
 import atexit
 import os
+import secrets
 import shutil
 import subprocess
 import sys
@@ -69,6 +70,8 @@ def use_temporary_airflow(dags_folder: Path | str) -> None:
         AIRFLOW_HOME=home,
         AIRFLOW__DATABASE__SQL_ALCHEMY_CONN=f"sqlite:///{home}/airflow.db",
         AIRFLOW__CORE__DAGS_FOLDER=str(folder),
+        # Without one, Airflow 3.2 fails every task under `dag.test()`.
+        AIRFLOW__API_AUTH__JWT_SECRET=secrets.token_hex(64),
         AIRFLOW__CORE__LOAD_EXAMPLES="False",
         AIRFLOW__CORE__DEFAULT_TASK_RETRY_DELAY="0",
     )

@@ -14,6 +14,8 @@ from tests.emulator.discovery import problems
 from tests.support.drive import Killer, Task
 from tests.support.versions import PythonOperator
 
+pytestmark = pytest.mark.slow
+
 TEMPLATE = "gs://shop/orders.json"
 PATHS = {"flex": "template_spec_path", "classic": "template_path"}
 NAME_AFTER = {"drain": "orders", "update": "orders", "overlap": "orders-blue"}
@@ -499,7 +501,6 @@ def crash_everywhere(dataflow, new_task, crash, strategy, **arguments):
     return n
 
 
-@pytest.mark.slow
 @each_strategy
 @pytest.mark.parametrize(
     ("kind", "deferrable", "carry_out"), [("flex", True, True), ("classic", False, False)], ids=["after", "before"]
@@ -510,7 +511,6 @@ def test_a_crash_at_any_request_leaves_one_job(dataflow, new_task, strategy, kin
     assert crash_everywhere(dataflow, new_task, crash, strategy, kind=kind, deferrable=deferrable) > 15
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("strategy", "call"), [*itertools.product(["drain", "overlap"], ["launch", "stop"]), ("update", "launch")]
 )
@@ -525,7 +525,6 @@ def test_a_crash_on_the_other_side_of_a_change_leaves_one_job(
     assert crash_everywhere(dataflow, new_task, crash, strategy, kind=kind, deferrable=deferrable) > 0
 
 
-@pytest.mark.slow
 @each_strategy
 def test_a_crash_at_any_write_to_airflow_leaves_one_job(dataflow, new_task, strategy):
     def crash(task, n):
@@ -613,7 +612,6 @@ def test_a_clear_deploys_again(dataflow, new_task, strategy):
 # Two deploys at once
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("strategies", list(itertools.product(NAME_AFTER, repeat=2)), ids="-".join)
 @pytest.mark.parametrize("head_start", [0, 1, 2])
 def test_two_deploys_at_once_leave_one_job(dataflow, new_task, strategies, head_start):

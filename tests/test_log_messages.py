@@ -15,6 +15,8 @@ from dataflow_provider.operators import (
 from dataflow_provider.sensors import DataflowJobSensor
 from tests.support.drive import Task, drive
 
+pytestmark = pytest.mark.slow
+
 TEMPLATE = "gs://shop/sales.json"
 NOTES = ["note 1", "note 2", "note 3"]
 
@@ -65,7 +67,9 @@ def test_a_stop_logs_each_message_once_across_its_drain_and_its_cancel(dataflow,
 
 @pytest.mark.parametrize("strategy", ["drain", "update"])
 def test_a_deploy_logs_each_message_once(dataflow, run, strategy):
-    dataflow.add_job("orders", script=Script.streams(messages=["note old"], drain=Stop(polls=3)))
+    # Still starting, by polls and not by the clock: an update waits on the old job only for that.
+    steps = [Step("PENDING", polls=4), "RUNNING"]
+    dataflow.add_job("orders", script=Script(steps, streaming=True, messages=["note old"], drain=Stop(polls=3)))
     dataflow.add_template(TEMPLATE, Script.streams(messages=["note new"]))
 
     result = run(

@@ -14,6 +14,8 @@ from dataflow_provider.operators import DataflowLaunchClassicTemplateOperator, D
 from tests.support.drive import Killer, Rendered, Task
 from tests.support.versions import AIRFLOW, PythonOperator, refusal
 
+pytestmark = pytest.mark.slow
+
 TEMPLATE = "gs://shop/sales.json"
 POLL = 0.01
 AT_ONCE = Script(["DONE"])
@@ -119,7 +121,6 @@ def test_a_lost_answer_for_a_job_that_failed_spends_the_try(dataflow, new_task):
     assert states(dataflow) == ["FAILED"]
 
 
-@pytest.mark.slow
 def test_launches_that_are_never_answered_end_in_an_error_that_is_retried(dataflow, new_task):
     task = new_task(AT_ONCE)
     dataflow.fail("launch", 503, times=None)
@@ -550,7 +551,6 @@ def test_an_outage_lasts_until_the_timeout(dataflow, new_task):
     assert "ran out of its timeout" in str(result.error) and "503" in str(result.error)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(("status", "reason"), [(403, "dataflow.jobs.get"), (404, "Check the project")])
 def test_a_lasting_refusal_fails_the_try_and_leaves_the_job(dataflow, new_task, status, reason):
     task = new_task(SOON)
@@ -688,7 +688,6 @@ def test_a_clear_finds_its_job_after_the_deployments_id_has_changed(dataflow, ne
     assert ran_in_turn(*dataflow.jobs)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("deferrable", [True])
 def test_a_lasting_404_fails_a_retry_that_looks_for_its_job(dataflow, new_task):
     task = new_task(Script.holds("RUNNING"))

@@ -6,6 +6,10 @@ from datetime import datetime, timedelta, timezone
 
 import pendulum
 
+# As a DAG's author may give them.
+Duration = float | str | timedelta
+Moment = str | datetime
+
 EPOCH = datetime.fromtimestamp(0, timezone.utc)
 
 # How far Dataflow's clock may be from ours when a time is used to narrow a search.

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from datetime import datetime, timedelta
+from datetime import timedelta
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any, ClassVar, NoReturn
 
@@ -15,7 +15,7 @@ from dataflow_provider.core import values
 from dataflow_provider.core.errors import DataflowError, TryTimeoutError
 from dataflow_provider.core.jobs import Job
 from dataflow_provider.core.record import Json
-from dataflow_provider.core.times import now
+from dataflow_provider.core.times import Duration, Moment, now
 from dataflow_provider.links import FAILURE_KEY, JOB_KEY, DataflowJobLink
 from dataflow_provider.operators.arguments import CheckedOperator
 from dataflow_provider.provider_info import DEFAULT_CONN_ID
@@ -24,8 +24,6 @@ if TYPE_CHECKING:
     from dataflow_provider.core.waits import Wait
     from dataflow_provider.flows.session import Mode, Progress, Session
 
-Duration = float | str | timedelta
-Moment = str | datetime
 
 # The trigger keeps its own deadline. Airflow's comes this much later, for when no triggerer runs it.
 _DEFERRAL_GRACE = timedelta(minutes=2)

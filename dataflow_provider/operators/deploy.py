@@ -7,7 +7,7 @@ from datetime import timedelta
 from typing import Any
 
 from dataflow_provider.core import arguments as rules
-from dataflow_provider.operators.base import Duration
+from dataflow_provider.core.times import Duration
 from dataflow_provider.operators.launch import TemplateTask
 
 

@@ -44,6 +44,7 @@ class TemplateTask(WaitingTask):
     template_fields_renderers = {"parameters": "json", "environment": "json", "labels": "json"}  # noqa: RUF012
     _context: Any = None
     _has_given_up = False
+    _has_timed_out = False
 
     def __init__(
         self,
@@ -91,6 +92,7 @@ class TemplateTask(WaitingTask):
         try:
             return super()._perform(context, progress, flow)
         except AirflowTaskTimeout as timeout:
+            self._has_timed_out = True
             # Airflow's own alarm, as opposed to a deadline that the flow has already acted on.
             self._has_given_up |= timeout.__cause__ is None
             raise
@@ -101,7 +103,7 @@ class TemplateTask(WaitingTask):
 
     def on_kill(self) -> None:
         """Airflow gives no reason. The state tells a user's act from an eviction, which leaves the job alone."""
-        if self._session is None:
+        if self._session is None or self._has_timed_out:
             return
         from dataflow_provider.operators.runtime import GIVEN_UP, AirflowHost
 

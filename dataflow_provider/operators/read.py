@@ -5,7 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from dataflow_provider.core import arguments as rules
-from dataflow_provider.operators.base import DataflowTask, Duration, JobTask, Moment
+from dataflow_provider.core.times import Duration, Moment
+from dataflow_provider.operators.base import DataflowTask, JobTask
 
 
 class DataflowGetJobOperator(JobTask):

@@ -5,7 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from dataflow_provider.core import arguments as rules
-from dataflow_provider.operators.base import Duration, JobTask, WaitingTask
+from dataflow_provider.core.times import Duration
+from dataflow_provider.operators.base import JobTask, WaitingTask
 
 
 class DataflowStopJobOperator(JobTask, WaitingTask):
