@@ -1,6 +1,7 @@
 """From what a job printed to the cause and the hint."""
 
 import asyncio
+import gc
 import tracemalloc
 from datetime import datetime, timedelta, timezone
 
@@ -212,16 +213,21 @@ def test_reading_too_many_pages_skips_to_the_last_minute_but_never_back(dataflow
     assert len(dataflow.calls("messages")) == requests
 
 
+@pytest.mark.slow
 def test_the_last_of_100_000_distinct_errors_is_found_in_bounded_requests_and_memory(dataflow):
     dataflow.settings.record_answers = False
     job = failed(dataflow, *(f"Row {number} was refused. {'.' * 100}" for number in range(99_999)), "KeyError: 1")
 
+    # httpx's answers are cycles. Collected after each page, the peak does not depend on what ran before this test.
+    gc.freeze()
+    dataflow.before("messages", lambda _: gc.collect(), times=None)
     tracemalloc.start()
     try:
         alert = examined(dataflow, job, seconds=600)
         _, peak = tracemalloc.get_traced_memory()
     finally:
         tracemalloc.stop()
+        gc.unfreeze()
 
     assert (alert.cause, len(alert.errors)) == ("KeyError: 1", 10)
     assert len(dataflow.calls("messages")) <= 100

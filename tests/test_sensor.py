@@ -253,3 +253,13 @@ def test_a_tasks_own_interval_wins_under_either_name():
         DataflowJobSensor(task_id="a", job_id="1", poll_interval=5, poke_interval=6)
     with pytest.raises(ValueError, match="never_fail is not supported"):
         DataflowJobSensor.partial(task_id="a", never_fail=True)
+
+
+@pytest.mark.slow
+def test_a_blocking_wait_ends_at_its_execution_timeout_even_if_airflows_alarm_is_lost(dataflow):
+    job = dataflow.add_job("sales")
+
+    # The light driver sets no alarm.
+    result = drive(DataflowJobSensor, job_id=job.id, deferrable=False, execution_timeout=timedelta(seconds=0.1))
+
+    assert isinstance(result.error, AirflowTaskTimeout) and not result.is_final

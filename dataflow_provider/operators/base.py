@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 
 # The trigger keeps its own deadline. Airflow's comes this much later, for when no triggerer runs it.
 _DEFERRAL_GRACE = timedelta(minutes=2)
+_ALARM_GRACE = timedelta(seconds=2)
 
 
 class DataflowTask(CheckedOperator):
@@ -199,9 +200,10 @@ class WaitingTask(DataflowTask):
         mode = self._mode(arguments.pop("deferrable"))
         session = super()._open_session(context, arguments, progress)
         session.mode = mode
-        # Airflow enforces it only while the task is on a worker.
-        if self.execution_timeout and mode is not Mode.BLOCK:
-            session.execution_deadline = progress.started + self.execution_timeout
+        if self.execution_timeout:
+            # Airflow enforces it only on a worker, with a signal whose exception a finalizer can swallow.
+            after_airflows = _ALARM_GRACE if mode is Mode.BLOCK else timedelta()
+            session.execution_deadline = progress.started + self.execution_timeout + after_airflows
         return session
 
     def _mode(self, deferrable: bool) -> Mode:
