@@ -10,6 +10,7 @@ import pytest
 from airflow.models.connection import Connection
 from airflow.utils.session import create_session
 
+from dataflow_provider._compat import AIRFLOW
 from dataflow_provider.checkup import Checkup
 from dataflow_provider.emulator import Script
 from tests.support.commands import COMMAND
@@ -81,7 +82,11 @@ def test_a_google_connection_takes_its_region_from_the_options(dataflow, check, 
         ({"project_id": None}, "Set project_id in the connection 'mine'"),
         ({"keyfile_dict": '{"private_key": "SECRET'}, "paste the whole file"),
         ({"connection": {"conn_type": "http"}}, "must be dataflow or google_cloud_platform"),
-        ({"connection": {"conn_type": "google_cloud_platform", "extra": '{"keyfile_dict": "SECRET'}}, "extra"),
+        pytest.param(
+            {"connection": {"conn_type": "google_cloud_platform", "extra": '{"keyfile_dict": "SECRET'}},
+            "extra",
+            marks=pytest.mark.skipif(AIRFLOW == (3, 1), reason="Airflow 3.1 reports such a connection as missing"),
+        ),
     ],
 )
 def test_a_wrong_field_stops_the_check_before_any_call(dataflow, check, given, fix):
