@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import json
 import logging
 import os
@@ -206,6 +207,15 @@ def note_store(context: Any) -> NoteStore:
 def use_database_for_connections() -> None:
     """For a command line. Outside its servers, Airflow 3 would look only in the environment and secrets backends."""
     os.environ.setdefault("_AIRFLOW_PROCESS_CONTEXT", "server")
+
+
+@functools.cache
+def mend_dag_test() -> None:
+    """Keep the API that `dag.test()` talks to, as 3.3 does. Before, it can be garbage collected under a task."""
+    if (3, 0) <= AIRFLOW < (3, 3):
+        from airflow.sdk.execution_time import supervisor
+
+        supervisor.in_process_api_server = functools.cache(supervisor.in_process_api_server)
 
 
 def form_widgets(fields: dict[str, Any]) -> dict[str, Any]:

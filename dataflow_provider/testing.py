@@ -8,7 +8,6 @@ PYTEST_DONT_REWRITE: without this word, pytest warns about a plugin that ``conft
 
 import atexit
 import os
-import secrets
 import shutil
 import subprocess
 import sys
@@ -32,23 +31,21 @@ _THE_USERS_OWN = (
 @pytest.fixture
 def dataflow(tmp_path_factory: pytest.TempPathFactory, monkeypatch: pytest.MonkeyPatch) -> Iterator[Emulator]:
     """A new emulator, with the connection ``dataflow_default`` pointing at it."""
-    if backend := _secrets_backend():
+    # Not before now, since importing Airflow makes it choose its database.
+    from airflow.providers.common.compat.sdk import conf
+
+    from dataflow_provider._compat import mend_dag_test
+
+    if backend := conf.get("secrets", "backend", fallback="") or conf.get("workers", "secrets_backend", fallback=""):
         pytest.fail(
             f"Airflow asks the secrets backend {backend} before the environment, so a DAG could reach the real "
             "Dataflow. Call use_temporary_airflow in conftest.py, or turn the backend off for tests.",
             pytrace=False,
         )
+    mend_dag_test()
     with Emulator(root=tmp_path_factory.mktemp("gs")) as emulator:
         monkeypatch.setenv("AIRFLOW_CONN_DATAFLOW_DEFAULT", emulator.connection())
         yield emulator
-
-
-def _secrets_backend() -> str:
-    if "airflow" not in sys.modules:
-        return os.environ.get("AIRFLOW__SECRETS__BACKEND", "")
-    from airflow.providers.common.compat.sdk import conf
-
-    return conf.get("secrets", "backend", fallback="") or conf.get("workers", "secrets_backend", fallback="") or ""
 
 
 def use_temporary_airflow(dags_folder: Path | str) -> None:
@@ -70,8 +67,6 @@ def use_temporary_airflow(dags_folder: Path | str) -> None:
         AIRFLOW_HOME=home,
         AIRFLOW__DATABASE__SQL_ALCHEMY_CONN=f"sqlite:///{home}/airflow.db",
         AIRFLOW__CORE__DAGS_FOLDER=str(folder),
-        # Without one, Airflow 3.2 fails every task under `dag.test()`.
-        AIRFLOW__API_AUTH__JWT_SECRET=secrets.token_hex(64),
         AIRFLOW__CORE__LOAD_EXAMPLES="False",
         AIRFLOW__CORE__DEFAULT_TASK_RETRY_DELAY="0",
     )

@@ -5,6 +5,7 @@ import re
 import subprocess
 import sys
 
+import airflow  # noqa: F401 (as in a project whose tests import a DAG)
 import pytest
 
 from dataflow_provider.testing import use_temporary_airflow
@@ -35,8 +36,6 @@ def test_the_documented_project_passes_and_leaves_the_users_airflow_alone(tmp_pa
 
 
 def test_it_is_too_late_once_airflow_has_chosen_its_database(tmp_path):
-    import airflow  # noqa: F401
-
     with pytest.raises(pytest.UsageError, match="before any import of Airflow"):
         use_temporary_airflow(tmp_path)
 

@@ -1,7 +1,6 @@
 """Record what ``dag.test()`` does on Airflow 3."""
 
 import contextlib
-import functools
 import logging
 from unittest import mock
 
@@ -10,6 +9,7 @@ from airflow.models.xcom import XComModel
 from airflow.sdk.execution_time import supervisor, task_runner
 from airflow.sdk.execution_time.comms import DeferTask
 
+from dataflow_provider._compat import mend_dag_test
 from tests.support.versions import AIRFLOW
 
 if AIRFLOW >= (3, 2):
@@ -19,9 +19,7 @@ else:
 
 __all__ = ["XComModel", "run_test", "xcom_value"]
 
-if AIRFLOW < (3, 3):
-    # One for all tasks. Airflow builds one for each, which is slow.
-    supervisor.in_process_api_server = functools.cache(supervisor.in_process_api_server)
+mend_dag_test()
 
 
 def xcom_value(row):
