@@ -22,7 +22,7 @@ from dataflow_provider.core.launch_request import SHORTCUTS
 from dataflow_provider.core.record import Json
 from dataflow_provider.core.times import Duration, Moment, now
 from dataflow_provider.flows import checking, deploying, launching, reading, stopping
-from dataflow_provider.flows.session import Mode, Progress
+from dataflow_provider.flows.session import Progress
 from dataflow_provider.host import AirflowHost
 from dataflow_provider.provider_info import CONN_TYPE, DEFAULT_CONN_ID, FORM_FIELDS, HIDDEN_FIELDS
 from dataflow_provider.sessions import Access
@@ -239,7 +239,5 @@ class DataflowHook(BaseHook):
         host = AirflowHost(_compat.current_context(), scope=scope)
         if scope:
             host.tidy_up_when_finished()
-        session = self._access.open_session(
-            arguments, host=host, log=self.log, progress=Progress(started=now()), mode=Mode.BLOCK
-        )
+        session = self._access.open_session(arguments, host=host, log=self.log, progress=Progress(started=now()))
         return session.run(flow, arguments)

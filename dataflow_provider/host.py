@@ -16,7 +16,7 @@ from dataflow_provider.core.errors import DataflowError
 from dataflow_provider.core.failures import without_url_passwords
 from dataflow_provider.core.jobs import Job
 from dataflow_provider.core.launch_request import LaunchRequest
-from dataflow_provider.core.ownership import Intent, Owner, TaskTry
+from dataflow_provider.core.ownership import Clear, Intent, Owner, TaskTry
 from dataflow_provider.core.record import Record
 from dataflow_provider.core.tails import Tail
 from dataflow_provider.core.times import in_utc, now
@@ -26,6 +26,8 @@ log = logging.getLogger(__name__)
 Note = TypeVar("Note", bound=Record)
 
 DEPLOYMENT_VARIABLE = "dataflow_deployment_id"
+# The topics of a task's notes. They are part of the stored keys.
+_LAUNCH, _HANDOVER, _MESSAGES, _CLEARED = "launch", "handover", "messages", "cleared"
 
 
 def mask(text: str) -> str:
@@ -68,50 +70,47 @@ class AirflowHost:
         )
 
     def owner(self) -> Owner:
-        note = self.recall()
-        return Owner(self.task, self._deployment_id(), self._cleared_try(), note.job_id if note else "")
+        note, clear = self.recall(), self._read_on_retry(_CLEARED, Clear)
+        cleared_try = clear.try_number if clear and clear.series == self.task.series else 0
+        return Owner(self.task, self._deployment_id(), cleared_try, note.job_id if note else "")
 
     def recall(self) -> Intent | None:
-        return self._read("launch", Intent) if self.task.try_number > 1 else None
+        return self._read_on_retry(_LAUNCH, Intent)
 
     def remember(self, intent: Intent | None, *, or_fail: bool = False) -> None:
-        self._write("launch", intent, or_fail=or_fail)
+        self._write(_LAUNCH, intent, or_fail=or_fail)
 
     def recall_handover(self) -> Handover | None:
-        handover = self._read("handover", Handover) if self.task.try_number > 1 else None
+        handover = self._read_on_retry(_HANDOVER, Handover)
         return handover if handover and handover.series == self.task.series else None
 
     def remember_handover(self, handover: Handover) -> None:
-        self._write("handover", handover, or_fail=True)
+        self._write(_HANDOVER, handover, or_fail=True)
 
     def recall_tail(self) -> Tail | None:
-        return self._read("messages", Tail)
+        return self._read(_MESSAGES, Tail)
 
     def remember_tail(self, tail: Tail) -> None:
-        self._write("messages", tail, or_fail=False)
+        self._write(_MESSAGES, tail)
 
     def note_clear(self) -> None:
-        """A clear has already given the task a new id, so its own store is out of reach: use a Variable."""
-        with _best_effort("save a note of the clear"):
-            note = {"series": self.task.series, "tryNumber": self.task.try_number}
-            _compat.VariableNotes(self._context["ti"]).set(self._key("cleared"), note)
+        self._write(_CLEARED, Clear(series=self.task.series, try_number=self.task.try_number))
 
     def tidy_up_when_finished(self) -> None:
         """Remove the task's Variables. In a callback, as until Airflow has recorded the end a retry may need them."""
         if self._context is None:
             return
-        ti = self._context["ti"]
-        topics = ["cleared"] if self.task.try_number > 1 else []
+        topics = [_CLEARED] if self.task.try_number > 1 else []
         if isinstance(_compat.note_store(self._context), _compat.VariableNotes):
-            topics += ["launch", "handover", "messages"]
+            topics += [_LAUNCH, _HANDOVER, _MESSAGES]
 
         def tidy_up() -> None:
             with _best_effort("remove the task's notes"):
                 for topic in topics:
-                    _compat.VariableNotes(ti).delete(self._key(topic))
+                    self._store(topic).delete(self._key(topic))
 
         if topics:
-            _compat.when_finished(ti.task, tidy_up)
+            _compat.when_finished(self._context["ti"].task, tidy_up)
 
     def announce(self, job: Job) -> None:
         if self._announce:
@@ -125,22 +124,28 @@ class AirflowHost:
         # Airflow goes by the key's name, such as `password`.
         _compat.mask_secret(dict(request.parameters))
 
+    def _read_on_retry(self, topic: str, kind: type[Note]) -> Note | None:
+        return self._read(topic, kind) if self.task.try_number > 1 else None
+
     def _read(self, topic: str, kind: type[Note]) -> Note | None:
         if self._context is not None:
-            with _best_effort(f"read the note of the last {topic}"):
-                stored = _compat.note_store(self._context).get(self._key(topic))
+            with _best_effort(f"read the task's {topic!r} note"):
+                stored = self._store(topic).get(self._key(topic))
                 return kind.model_validate(stored) if stored else None
         return None
 
-    def _write(self, topic: str, note: Record | None, *, or_fail: bool) -> None:
+    def _write(self, topic: str, note: Record | None, *, or_fail: bool = False) -> None:
         if self._context is None:
             return
-        with _best_effort(f"save a note of the {topic}", or_fail=or_fail):
-            store, key = _compat.note_store(self._context), self._key(topic)
+        with _best_effort(f"save the task's {topic!r} note", or_fail=or_fail):
             if note:
-                store.set(key, note.to_json())
+                self._store(topic).set(self._key(topic), note.to_json())
             else:
-                store.delete(key)
+                self._store(topic).delete(self._key(topic))
+
+    def _store(self, topic: str) -> _compat.NoteStore:
+        # A clear has already given the task a new id, so its own store is out of reach.
+        return _compat.VariableNotes(self._context["ti"]) if topic == _CLEARED else _compat.note_store(self._context)
 
     def _key(self, topic: str) -> str:
         return f"dataflow_{topic}_{self.task.instance}"
@@ -157,10 +162,3 @@ class AirflowHost:
                     found = Variable.get(DEPLOYMENT_VARIABLE, fresh)
                 return str(found)
         return fresh
-
-    def _cleared_try(self) -> int:
-        if self.task.try_number > 1:
-            with _best_effort("read the note of a clear"):
-                if note := _compat.VariableNotes(self._context["ti"]).get(self._key("cleared")):
-                    return int(note["tryNumber"]) if note["series"] == self.task.series else 0
-        return 0

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-from datetime import datetime
 from typing import Any
 
 from dataflow_provider.client.api import DataflowClient
@@ -13,7 +12,7 @@ from dataflow_provider.connections import load_settings
 from dataflow_provider.core.connection import Settings
 from dataflow_provider.core.errors import ConnectionSetupError
 from dataflow_provider.core.jobs import JobChoice, Place
-from dataflow_provider.flows.session import Host, Mode, Progress, Session
+from dataflow_provider.flows.session import Host, Progress, Session
 
 
 class Access:
@@ -48,16 +47,7 @@ class Access:
             )
         return Place(project_id, region)
 
-    def open_session(
-        self,
-        arguments: dict[str, Any],
-        *,
-        host: Host,
-        log: Log,
-        progress: Progress,
-        mode: Mode,
-        execution_deadline: datetime | None = None,
-    ) -> Session:
+    def open_session(self, arguments: dict[str, Any], *, host: Host, log: Log, progress: Progress) -> Session:
         """Takes what is the session's out of `arguments`. The rest is the flow's."""
         return Session(
             client=self.client,
@@ -65,10 +55,8 @@ class Access:
             host=host,
             log=log,
             progress=progress,
-            mode=mode,
             poll_interval=arguments.pop("poll_interval", None),
             timeout=arguments.pop("timeout", None),
             log_messages=arguments.pop("log_messages", None),
             timeout_from=progress.started,
-            execution_deadline=execution_deadline,
         )

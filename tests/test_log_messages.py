@@ -160,6 +160,14 @@ def test_no_messages_are_read_unless_asked_for(dataflow, run):
     assert result.value and not dataflow.calls("messages")
 
 
+def test_a_launch_that_does_not_wait_says_that_it_copies_nothing(dataflow, run):
+    dataflow.add_template(TEMPLATE, talkative())
+
+    result = run(DataflowLaunchFlexTemplateOperator, template_spec_path=TEMPLATE)
+
+    assert result.value and result.lines("log_messages copies nothing")
+
+
 def test_a_value_that_is_no_importance_is_refused():
     with pytest.raises(InvalidInputError, match=r"log_messages.*WARNING"):
         DataflowJobSensor(task_id="wait", job_name="sales", log_messages=True)

@@ -71,7 +71,7 @@ class TaskTry:
 class Owner:
     task: TaskTry
     deployment_id: str
-    # A clear of a running task leaves `max_tries` as it is, so the try that it ended says so itself.
+    # The last try of this series that noted a `Clear`.
     cleared_try: int = 0
     # The job in the task's note. It is this task's even if the deployment's id has changed since.
     noted_job_id: str = ""
@@ -123,6 +123,13 @@ class Intent(Record):
         if any(map(self._made, seen)):
             return False
         return self.series == task.series or now - self.sent_at < UNLISTED_AT_MOST
+
+
+class Clear(Record):
+    """Saved by a try that is cleared while it runs, as such a clear leaves `max_tries` as it is."""
+
+    series: str
+    try_number: int
 
 
 class Move(Enum):

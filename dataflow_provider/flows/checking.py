@@ -28,10 +28,7 @@ def check_metric(session: Session, *, job: JobChoice, check: MetricCheck) -> Jso
 
 
 def wait_for_metric(session: Session, *, job: JobChoice, check: MetricCheck) -> Json:
-    outcome = session.wait(session.plan(MetricHolds(check=check), await_job(session, job)))
-    # The link follows an UPDATED job to its successor, also when that one fails.
-    if outcome.job:
-        session.track(outcome.job)
+    outcome = session.follow(MetricHolds(check=check), await_job(session, job))
     session.expect(outcome)
     assert outcome.metric is not None
     return outcome.metric

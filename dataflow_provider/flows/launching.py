@@ -32,7 +32,12 @@ def launch(session: Session, *, request: LaunchRequest, wait: bool, validate_onl
     session.timeout_from = None
     session.cancels_on_kill = wait
     job = session.progress.job or _ensure_job(session, request, name)
-    return _see_through(session, job).result() if wait else job.launch_result()
+    if wait:
+        return _see_through(session, job).result()
+    # Not refused, as `default_args` may give it to a launch and its sensor alike.
+    if session.log_messages:
+        session.log.warning("log_messages copies nothing from a job that this task does not wait for. Set wait=True.")
+    return job.launch_result()
 
 
 def abandon_now(session: Session) -> None:

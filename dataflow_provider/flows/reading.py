@@ -21,9 +21,7 @@ def get_job(session: Session, *, job: JobChoice) -> Json:
 
 
 def wait_for_job(session: Session, *, job: JobChoice, until: tuple[str, ...]) -> Json:
-    reached = session.require(Reaches(until=until), await_job(session, job))
-    session.track(reached)
-    return reached.result()
+    return session.require(Reaches(until=until), await_job(session, job)).result()
 
 
 def list_jobs(

@@ -96,13 +96,13 @@ class Session:
     host: Host
     log: Log
     progress: Progress
-    mode: Mode
     # None for an operation that never waits.
     poll_interval: timedelta | None
     timeout: timedelta | None
     # None while `timeout` is not counting.
     timeout_from: datetime | None
-    execution_deadline: datetime | None
+    execution_deadline: datetime | None = None
+    mode: Mode = Mode.BLOCK
     # Whether the task's batch job goes down with the task.
     cancels_on_kill: bool = False
     may_launch: bool = True
@@ -203,11 +203,14 @@ class Session:
 
     def require(self, condition: Condition, job: Job | None = None) -> Job:
         """Wait, and return the job that met the condition."""
+        return self.expect(self.follow(condition, job))
+
+    def follow(self, condition: Condition, job: Job | None) -> Outcome:
+        """Wait. The task's link follows its UPDATED job to the successor, also when that one fails."""
         outcome = self.wait(self.plan(condition, job))
-        # The link follows an UPDATED job to its successor, also when that one fails.
         if job and outcome.job and job == self.progress.job:
             self.track(outcome.job)
-        return self.expect(outcome)
+        return outcome
 
     def expect(self, outcome: Outcome, *, final: bool = True) -> Job:
         if outcome.status == "timed_out":

@@ -86,13 +86,13 @@ class DataflowTask(CheckedOperator):
         return flow
 
     def _open_session(self, context: Any, arguments: dict[str, Any], progress: Progress) -> Session:
-        from dataflow_provider.operators.runtime import Access, AirflowHost, Mode
+        from dataflow_provider.operators.runtime import Access, AirflowHost
 
         access = Access(**{name: arguments.pop(name) for name in rules.CONNECTION})
         host = AirflowHost(context, announce=lambda job: self._announce(context["ti"], access.conn_id, job))
         if self._keeps_notes:
             host.tidy_up_when_finished()
-        return access.open_session(arguments, host=host, log=self.log, progress=progress, mode=Mode.BLOCK)
+        return access.open_session(arguments, host=host, log=self.log, progress=progress)
 
     @property
     def _keeps_notes(self) -> bool:
