@@ -48,12 +48,12 @@ test-all:
 	$(MAKE) test AIRFLOW=3.1
 	$(MAKE) test AIRFLOW=2.11 VENV=.venv-2.11-py3.10 VENV_PYTHON=$(OLDEST_PYTHON)
 
+# Every lower bound of the package and its extras becomes a pin, so one that cannot be installed fails here.
 test-lowest: | $(UV)
 	$(UV) venv --quiet --clear --python $(VENV_PYTHON) .venv-lowest
-	$(UV) pip install --quiet --python .venv-lowest --resolution lowest-direct --constraints constraints/airflow-2.11.in \
-		--editable ".[emulator]" "pytest>=9" "pytest-xdist>=3.6"
-	.venv-lowest/bin/pytest tests/test_connection.py tests/test_launch.py tests/test_sensor.py \
-		tests/test_google_connections.py $(ARGS)
+	sed -n '/^dependencies/,/^demo/p' pyproject.toml | grep -oE '[a-z-]+>=[0-9.]+' | sed 's/>=/==/' > .venv-lowest/pins.txt
+	$(UV) pip install --quiet --python .venv-lowest --constraints .venv-lowest/pins.txt --editable ".[demo]" --group dev
+	.venv-lowest/bin/pytest --numprocesses=2 -m "not stack" $(ARGS)
 
 test-ui: $(VENV)/installed
 	$(UV) pip install --quiet --python $(VENV) --constraints $(CONSTRAINTS) --group ui

@@ -2,9 +2,11 @@
 
 import asyncio
 import json
+from unittest import mock
 
 import pytest
 from airflow.providers.common.compat.sdk import DAG, task
+from google.api_core.exceptions import PermissionDenied, ServiceUnavailable
 
 from dataflow_provider.client.credentials import TokenSource
 from dataflow_provider.connections import load_settings
@@ -151,6 +153,18 @@ def test_a_fault_is_named_with_no_part_of_the_key(connect, extra, complaint):
         _ = connect(**extra).place
 
     assert "SECRET" not in str(raised.value)
+
+
+@pytest.mark.parametrize(
+    ("answer", "error"), [(ServiceUnavailable, errors.TransientError), (PermissionDenied, errors.CredentialsError)]
+)
+def test_an_outage_of_secret_manager_is_told_from_a_refusal(connect, key_file, monkeypatch, answer, error):
+    monkeypatch.setenv("GOOGLE_APPLICATION_CREDENTIALS", str(key_file))
+    client = "airflow.providers.google.cloud.utils.credentials_provider._SecretManagerClient"
+
+    # It speaks gRPC, and only to Google.
+    with mock.patch(client, side_effect=answer("No")), pytest.raises(error, match=answer.__name__):
+        _ = connect(key_secret_name="airflow-key").place
 
 
 def test_a_refused_impersonation_names_the_role(dataflow, connect, key):

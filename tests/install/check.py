@@ -98,8 +98,10 @@ def test_the_emulator_names_its_extra(from_git):
 
 
 @pytest.mark.stack
-def test_the_demo_names_its_extra_and_runs_once_that_is_installed(from_wheel):
-    advice = from_wheel.run("dataflow-provider", "demo", code=1)
-    from_wheel.install(re.search(r'pip install "(.*\[demo\])"', advice)[1])
+@pytest.mark.parametrize("source", ["from_wheel", "from_git"])
+def test_the_demo_names_its_extra_and_runs_once_that_is_installed(source, request):
+    environment = request.getfixturevalue(source)
+    advice = environment.run("dataflow-provider", "demo", code=1)
+    environment.install(re.search(r'pip install "(.*\[demo\])"', advice)[1])
 
-    assert "Mumbai" in from_wheel.run("dataflow-provider", "demo")
+    assert "Mumbai" in environment.run("dataflow-provider", "demo")
