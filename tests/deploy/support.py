@@ -1,0 +1,63 @@
+"""Streaming jobs and what the deploy tests ask about them. A real scheduler is in tests/stack."""
+
+import pytest
+
+from dataflow_provider.emulator import Message, Script, Step, Stop
+
+TEMPLATE = "gs://shop/orders.json"
+PATHS = {"flex": "template_spec_path", "classic": "template_path"}
+NAME_AFTER = {"drain": "orders", "update": "orders", "overlap": "orders-blue"}
+OLD_END = {"drain": "DRAINED", "update": "UPDATED", "overlap": "DRAINED"}
+STARTING = [Step("QUEUED", polls=1, flex_only=True), Step("PENDING", polls=2)]
+
+each_strategy = pytest.mark.parametrize("strategy", ["drain", "update", "overlap"])
+draining_strategies = pytest.mark.parametrize("strategy", ["drain", "overlap"])
+each_kind = pytest.mark.parametrize("kind", PATHS)
+each_mode = pytest.mark.parametrize("deferrable", [True, False], ids=["deferred", "blocking"])
+
+
+def streams(*steps, **options):
+    """It moves by polls and not by the clock, so a test makes the same requests on any machine."""
+    usual = {"streaming": True, "workers_after": 0, "drain": Stop(polls=2), "cancel": Stop(polls=2)}
+    return Script(list(steps or [*STARTING, "RUNNING"]), **usual | options)
+
+
+def broken(**options):
+    return streams(messages=[Message("No such table: shop.orders", "ERROR")], **options)
+
+
+def fails():
+    return streams(*STARTING, "FAILED", errors=["No such table: shop.orders"])
+
+
+def add_old(dataflow, *steps, name="orders", **options):
+    return dataflow.add_job(name, script=streams(*steps or ["RUNNING"], **options))
+
+
+def states(dataflow):
+    return [job.state.removeprefix("JOB_STATE_") for job in dataflow.jobs]
+
+
+def active(dataflow):
+    return [job for job in dataflow.jobs if job.active]
+
+
+def summary(result):
+    return tuple(result.value[key] for key in ("action", "previousJobId", "jobId"))
+
+
+def stops(dataflow):
+    return [(call.job_id, call.body["requestedState"].removeprefix("JOB_STATE_")) for call in dataflow.calls("stop")]
+
+
+def entered(job, state):
+    return next(change.time for change in job.history if change.state == f"JOB_STATE_{state}")
+
+
+def awaited(task):
+    return task.this_try.triggers[-1]["wait"]["condition"]["kind"]
+
+
+def step_to(task, kind):
+    while awaited(task) != kind:
+        assert not task.step().is_over

@@ -1,0 +1,95 @@
+"""A launch outlasts trouble on the side of Dataflow."""
+
+import pytest
+
+from dataflow_provider.emulator import Script, Step
+from tests.one_job.support import AT_ONCE, SOON, die_launching
+
+pytestmark = pytest.mark.slow
+
+
+# Trouble while polling
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [{"status": 429}, {"status": 500}, {"status": 503}, {"reset": True}, {"status": 502, "html": True}],
+    ids=str,
+)
+def test_a_wait_outlasts_an_outage(dataflow, new_task, fault):
+    dataflow.fail("get", **fault, times=15)
+
+    result = new_task(SOON).run()
+
+    assert result.value["currentState"] == "JOB_STATE_DONE"
+    assert result.lines("Dataflow answers again")
+
+
+def test_a_wait_outlasts_a_passing_404(dataflow, new_task):
+    dataflow.fail("get", 404, skip=1)
+
+    assert new_task(SOON).run().value["currentState"] == "JOB_STATE_DONE"
+
+
+def test_a_wait_outlasts_its_token(dataflow, new_task, monkeypatch):
+    connection = dataflow.connection(keyfile_dict=dataflow.service_account_key())
+    monkeypatch.setenv("AIRFLOW_CONN_DATAFLOW_DEFAULT", connection)
+    dataflow.after("get", lambda _: dataflow.expire_tokens(), skip=1)
+
+    assert new_task(SOON).run().value["currentState"] == "JOB_STATE_DONE"
+    assert 401 in [request.status for request in dataflow.calls("get")]
+
+
+def test_an_outage_lasts_until_the_timeout(dataflow, new_task):
+    dataflow.fail("get", 503, times=None)
+
+    result = new_task(SOON, timeout=0.05).run()
+
+    assert "ran out of its timeout" in str(result.error) and "503" in str(result.error)
+
+
+@pytest.mark.parametrize(("status", "reason"), [(403, "dataflow.jobs.get"), (404, "Check the project")])
+def test_a_lasting_refusal_fails_the_try_and_leaves_the_job(dataflow, new_task, status, reason):
+    task = new_task(SOON)
+    dataflow.fail("get", status, times=None)
+
+    assert reason in str(task.run().error)
+    dataflow.clear_faults()
+    assert [task.run().value["jobId"]] == [job.id for job in dataflow.jobs]
+
+
+# No room, and PAUSED
+
+
+@pytest.mark.parametrize(
+    ("setting", "status", "why"),
+    [
+        ("max_active_jobs", 400, "jobs-per-project"),
+        ("max_active_jobs", 429, "jobs-per-project"),
+        ("launches_per_minute", 429, "Job creation requests"),
+    ],
+)
+def test_a_launch_waits_for_room(dataflow, new_task, deferrable, setting, status, why):
+    dataflow.settings.quota_status = status
+    setattr(dataflow.settings, setting, 0)
+    dataflow.after("launch", lambda _: setattr(dataflow.settings, setting, None), skip=2)
+
+    # `timeout` counts from when the job is accepted.
+    result = new_task(AT_ONCE, timeout=0.01).run()
+
+    assert [result.value["jobId"]] == [job.id for job in dataflow.jobs]
+    assert len(result.lines(why)) == 3
+    assert len(result.triggers) == (3 if deferrable else 0)
+
+
+@pytest.mark.parametrize("paused", ["at the first look", "later", "before the retry"])
+def test_a_paused_job_is_reported_once(dataflow, new_task, paused):
+    running = [Step("RUNNING", polls=2)] if paused == "later" else []
+    task = new_task(Script([*running, Step("PAUSED", polls=5), "DONE"]))
+    if paused == "before the retry":
+        die_launching(dataflow, task)
+
+    result = task.run()
+
+    assert result.value["currentState"] == "JOB_STATE_DONE"
+    assert len(result.lines("needs a person")) == 1
