@@ -3,7 +3,7 @@
 #   make demo                       run the examples on a real Airflow and the emulator (ARGS=--ui for the web UI)
 #   make test                       lint, then every test (ARGS goes to pytest)
 #   make test-all                   the same on every supported Airflow, and on the oldest and newest Python
-#   make test-lowest                the main tests, on the lowest versions that pyproject.toml allows
+#   make test-lowest                the tests that need no scheduler, on the lowest versions that pyproject.toml allows
 #   make test-ui                    the web UI in a browser (needs chromium)
 #   make test-install               install the wheel and the git URL as a user would
 #   make docs                       write docs/reference.md from the docstrings
@@ -17,9 +17,10 @@
 
 AIRFLOW ?= 3.3
 PYTHON ?= python3
-# A version that uv can find or fetch, or the path of an interpreter.
-OLDEST_PYTHON ?= 3.10
-NEWEST_PYTHON ?= 3.13
+# pyenv's, which are not on the PATH; else a version that uv can find or fetch. The path of an interpreter works too.
+python = $(shell PYENV_VERSION=$(1) pyenv which python$(1) 2>/dev/null || echo $(1))
+OLDEST_PYTHON ?= $(call python,3.10)
+NEWEST_PYTHON ?= $(call python,3.13)
 VENV_PYTHON ?= .venv-uv/bin/python
 SEED ?= 1
 DAYS ?= 60
