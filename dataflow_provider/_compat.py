@@ -42,8 +42,6 @@ __all__ = ["AirflowRefusal", "AirflowRescheduleException", "XComNotFound", "mask
 CALLS_TRIGGER_ON_KILL = AIRFLOW >= (3, 3)
 # Airflow 2 then calls `on_kill` on a new operator, and never resumes it.
 ENFORCES_TIMEOUT_WHILE_DEFERRED = AIRFLOW < (3, 0)
-# On 3.1, asking for a connection in the DAG processor is never answered.
-CALLBACKS_CAN_READ_CONNECTIONS = AIRFLOW != (3, 1)
 
 # The method that Airflow resumes with when a trigger crashed or its deferral timed out.
 TRIGGER_FAILED = "__fail__"

@@ -41,9 +41,7 @@ def investigate(context: Any) -> tuple[Failure, str]:
             return _failure_of_run(context, reason) or (describe(reason), where)
         ti = context["ti"]
         where = f"{_task_line(_compat.key_of(ti))}, try {ti.try_number}"
-        return _carried_by(error) or _failure_of_task(
-            _compat.key_of(ti), reason, is_on_worker=error is not None
-        ) or describe(reason), where
+        return _carried_by(error) or _failure_of_task(_compat.key_of(ti), reason) or describe(reason), where
     except Exception as trouble:
         log.warning("Could not look for the task's Dataflow job.", exc_info=True)
         return describe(reason, Evidence(unread=mask(f"Its Dataflow job could not be looked up: {trouble!r}"))), where
@@ -79,14 +77,12 @@ def _failure_of_run(context: Any, reason: str) -> tuple[Failure, str] | None:
     return (describe(reason), _task_line(keys[0]) + others) if failed else None
 
 
-def _failure_of_task(key: TaskKey, reason: str, *, is_on_worker: bool = False) -> Failure | None:
+def _failure_of_task(key: TaskKey, reason: str) -> Failure | None:
     if stored := _compat.read_xcom(key, FAILURE_KEY):
         return Failure.model_validate(stored)
     if not (stored := _compat.read_xcom(key, JOB_KEY)):
         return None
     job = Job.model_validate(stored["job"])
-    if not _compat.CALLBACKS_CAN_READ_CONNECTIONS and not is_on_worker:
-        return describe(reason, Evidence(job, unread="On Airflow 3.1, this callback cannot read the job's errors."))
     try:
         client = Access(stored["connId"], None, None, None).client
     except DataflowError as error:

@@ -1,5 +1,7 @@
 """A DAG's own callback runs in the DAG processor, with no exception and any one of its tasks."""
 
+import json
+
 import pytest
 
 from dataflow_provider.emulator import Script
@@ -26,6 +28,8 @@ def test_a_failed_mapped_task_alerts_with_its_job(stack, dataflow):
 
 
 def test_a_run_that_timed_out_alerts_with_the_job_it_waited_for(stack, dataflow):
+    # In the database, so that the callback has to ask Airflow for it.
+    stack.api.add_connection("stored", **json.loads(dataflow.connection(keyfile_dict=dataflow.service_account_key())))
     job = dataflow.add_job("alert-slow")
     job.add_message("ValueError: retried away", "ERROR")
 

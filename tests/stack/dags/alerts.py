@@ -27,4 +27,4 @@ with DAG(
     dagrun_timeout=timedelta(seconds=20),
     on_failure_callback=DataflowFailureNotifier(post),
 ):
-    DataflowJobSensor(task_id="wait", job_id="{{ dag_run.conf.job_id }}", poll_interval=0.25)
+    DataflowJobSensor(task_id="wait", dataflow_conn_id="stored", job_id="{{ dag_run.conf.job_id }}", poll_interval=0.25)
