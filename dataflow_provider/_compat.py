@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import importlib
 import json
 import logging
 import os
@@ -111,6 +112,9 @@ def task_states(context: Any) -> dict[tuple[str, int], str | None]:
 
         rows = _rows(TaskInstance, dag_id=dag.dag_id, run_id=run_id)
         return {(row.task_id, row.map_index): row.state for row in rows}
+    if airflow_version.partition("+")[0] == "3.1.0":
+        # Its DAG processor would never answer, and the alert would be lost.
+        raise AirflowException("Airflow 3.1.0 does not tell a DAG's callback which task failed. Use a task's callback.")
     states = task_runner.RuntimeTaskInstance.get_task_states(dag_id=dag.dag_id, run_ids=[run_id]).get(run_id, {})
     found = {}
     for key, state in states.items():
@@ -209,10 +213,14 @@ def use_database_for_connections() -> None:
 
 @functools.cache
 def mend_dag_test() -> None:
-    """Keep the API that `dag.test()` talks to, as 3.3 does. Before, it can be garbage collected under a task."""
-    if (3, 0) <= AIRFLOW < (3, 3):
+    """Work around what makes `dag.test()` fail inside Airflow."""
+    if AIRFLOW < (3, 0):
+        # It deletes an earlier run of the same date, which refers to the table of users.
+        importlib.import_module("airflow.providers.fab.auth_manager.models")
+    elif AIRFLOW < (3, 3):
         from airflow.sdk.execution_time import supervisor
 
+        # As 3.3 does. Or the API that a task talks to can be garbage collected under it.
         supervisor.in_process_api_server = functools.cache(supervisor.in_process_api_server)
 
 

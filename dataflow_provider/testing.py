@@ -21,6 +21,7 @@ from dataflow_provider.emulator import Emulator
 
 _THE_USERS_OWN = (
     "AIRFLOW_CONFIG",
+    "AIRFLOW_CONN_",
     "AIRFLOW__DATABASE__",
     "AIRFLOW__DAG_PROCESSOR__DAG_BUNDLE_",
     "AIRFLOW__SECRETS__",
@@ -49,7 +50,10 @@ def dataflow(tmp_path_factory: pytest.TempPathFactory, monkeypatch: pytest.Monke
 
 
 def use_temporary_airflow(dags_folder: Path | str) -> None:
-    """Give this process what ``dag.test()`` needs: an Airflow home and a database, both removed when it ends."""
+    """Give this process what ``dag.test()`` needs: an Airflow home and a database, both removed when it ends.
+
+    None of the user's own connections is within reach afterwards.
+    """
     if "airflow" in sys.modules:
         raise pytest.UsageError(
             "Airflow is already imported, and has chosen its database. Call use_temporary_airflow at the top of "
