@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataflow_provider.client.bridge import run_blocking
 from dataflow_provider.client.credentials import TokenSource
 from dataflow_provider.connections import load_settings
-from dataflow_provider.core.errors import DataflowError
+from dataflow_provider.core.errors import DataflowError, with_fix
 from dataflow_provider.hooks import DataflowHook
 
 
@@ -38,7 +38,7 @@ class Checkup:
                 print(f"ok    {name}: {step()}")
             except DataflowError as error:
                 failed.append(name)
-                print(f"FAIL  {name}: {error}")
+                print(f"FAIL  {name}: {with_fix(error)}")
         return not failed
 
     def _fields(self) -> str:

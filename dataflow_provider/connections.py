@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -45,9 +46,15 @@ def _expecting(conn_id: str) -> Iterator[None]:
     try:
         yield
     except AirflowNotFoundException:
+        # Airflow says the same of one that it cannot read.
+        if (variable := f"AIRFLOW_CONN_{conn_id.upper()}") in os.environ:
+            raise ConnectionSetupError(
+                f"{variable} is set, but Airflow cannot read it. Correct its JSON, that of its extra, or its URI."
+            ) from None
         raise ConnectionSetupError(
             f"Airflow has no connection {conn_id!r}. Add one of type {CONN_TYPE}, with a project and a region, "
-            "or name another in dataflow_conn_id."
+            "or name another in dataflow_conn_id. If it does exist, Airflow could not read it: check the Fernet key, "
+            "the database and the secrets backend."
         ) from None
 
 

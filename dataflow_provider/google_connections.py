@@ -8,6 +8,7 @@ from typing import Any
 
 from airflow.providers.common.compat.sdk import AirflowException
 
+from dataflow_provider.core import places, values
 from dataflow_provider.core.connection import Borrowed, Settings, read_settings
 from dataflow_provider.core.errors import CredentialsError, InvalidInputError, UnreachableError
 from dataflow_provider.core.names import digest
@@ -25,6 +26,8 @@ def google_settings(connection: Any) -> Settings:
     # As in the Google provider, the short name wins.
     extra = {name.removeprefix(_OLD_PREFIX): value for name, value in given.items()} | given
     settings = read_settings({"project_id": extra.get("project"), **{name: extra.get(name) for name in _OUR_FIELDS}})
+    # The Google provider checks it too, but its complaint cannot be shown.
+    values.read("quota_project_id", values.blank_is_unset(places.project_id), extra.get("quota_project_id"))
     if extra.get("is_anonymous") and not settings.is_local:
         raise InvalidInputError("is_anonymous is set, but Dataflow takes no anonymous calls. Use another connection.")
 
@@ -46,13 +49,14 @@ def google_settings(connection: Any) -> Settings:
             return copy.copy(hook).get_credentials_and_project_id()
         except (TransportError, ServerError, TooManyRequests, RetryError) as error:
             # Secret Manager or the metadata server, which may answer next time.
-            raise UnreachableError(f"no credentials could be had for now ({type(error).__name__}).") from None
+            raise UnreachableError(f"No credentials could be had for now ({type(error).__name__}).") from None
         except Exception as error:
             # Any other error's text may hold part of a key.
             why = str(error).rstrip(".") if isinstance(error, (OSError, AirflowException)) else type(error).__name__
             raise CredentialsError(
                 f"The Google provider could not make credentials from the connection {connection.conn_id!r} ({why}). "
-                "Check its key or key file, or set up Application Default Credentials, on workers and triggerers."
+                "Check its key or key file and its other fields, or set up Application Default Credentials, "
+                "on workers and triggerers."
             ) from None
 
     has_key = any(extra.get(name) for name in _KEY_FIELDS) and not extra.get("is_anonymous")

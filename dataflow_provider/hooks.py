@@ -12,11 +12,12 @@ from typing import Any
 from airflow.providers.common.compat.sdk import BaseHook
 
 from dataflow_provider import _compat
+from dataflow_provider.client.api import DataflowClient
 from dataflow_provider.client.bridge import run_blocking
 from dataflow_provider.core import arguments as rules
 from dataflow_provider.core import names, values
 from dataflow_provider.core.arguments import Rules
-from dataflow_provider.core.errors import DataflowError, InvalidInputError
+from dataflow_provider.core.errors import DataflowError, InvalidInputError, with_fix
 from dataflow_provider.core.jobs import Place
 from dataflow_provider.core.launch_request import SHORTCUTS
 from dataflow_provider.core.record import Json
@@ -28,6 +29,9 @@ from dataflow_provider.provider_info import CONN_TYPE, DEFAULT_CONN_ID, FORM_FIE
 from dataflow_provider.sessions import Access
 
 JobId = str | Mapping[str, Any]
+
+# Someone is waiting for the answer, and can ask again.
+_ATTEMPTS_FOR_A_PERSON = 2
 
 _JOB_DEFAULTS = dict.fromkeys(rules.JOB)
 _WAIT_DEFAULTS = {"poll_interval": 10, "timeout": None, "log_messages": None}
@@ -83,22 +87,22 @@ class DataflowHook(BaseHook):
     @property
     def place(self) -> Place:
         """The project and region that calls go to."""
-        return self._access.place()
+        return self._access.place(attempts=_ATTEMPTS_FOR_A_PERSON)
 
     def test_connection(self) -> tuple[bool, str]:
         """Check the connection's fields and list one job."""
 
-        async def list_one(access: Access) -> None:
+        async def list_one(client: DataflowClient, place: Place) -> None:
             try:
-                await anext(access.client.trying(2).job_pages(access.place(), page_size=1))
+                await anext(client.trying(_ATTEMPTS_FOR_A_PERSON).job_pages(place, page_size=1))
             finally:
-                await access.client.transport.aclose()
+                await client.transport.aclose()
 
         try:
-            run_blocking(list_one(self._access))
+            run_blocking(list_one(self._access.client, self.place))
         except DataflowError as error:
-            return False, str(error)
-        return True, f"Jobs can be listed in {self._access.place()}."
+            return False, with_fix(error)
+        return True, f"Jobs can be listed in {self.place}."
 
     def launch_flex_template(self, template_spec_path: str, *, job_name: str, **launch_arguments: Any) -> Json:
         """Launch a Flex template. A retry of the calling task finds the job again by `job_name`."""

@@ -35,7 +35,7 @@ HIDDEN_FIELDS = ["host", "schema", "login", "password", "port"]
 _STANDARD_FIELDS = {
     "hidden-fields": [name for name in HIDDEN_FIELDS if name != "port"],
     "relabeling": {"port": "Port (not used)"},
-    "placeholders": {"port": "Enter 0, or Airflow's Test button will refuse this connection"},
+    "placeholders": {"port": "Enter 0 on Airflow 3.3, or its Test button will refuse this connection"},
 }
 
 

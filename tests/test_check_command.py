@@ -10,7 +10,6 @@ import pytest
 from airflow.models.connection import Connection
 from airflow.utils.session import create_session
 
-from dataflow_provider._compat import AIRFLOW
 from dataflow_provider.checkup import Checkup
 from dataflow_provider.emulator import Script
 from tests.support.commands import COMMAND
@@ -82,11 +81,7 @@ def test_a_google_connection_takes_its_region_from_the_options(dataflow, check, 
         ({"project_id": None}, "Set project_id in the connection 'mine'"),
         ({"keyfile_dict": '{"private_key": "SECRET'}, "paste the whole file"),
         ({"connection": {"conn_type": "http"}}, "must be dataflow or google_cloud_platform"),
-        pytest.param(
-            {"connection": {"conn_type": "google_cloud_platform", "extra": '{"keyfile_dict": "SECRET'}},
-            "extra",
-            marks=pytest.mark.skipif(AIRFLOW == (3, 1), reason="Airflow 3.1 reports such a connection as missing"),
-        ),
+        ({"connection": {"conn_type": "google_cloud_platform", "extra": '{"keyfile_dict": "SECRET'}}, "extra"),
     ],
 )
 def test_a_wrong_field_stops_the_check_before_any_call(dataflow, check, given, fix):
@@ -96,6 +91,27 @@ def test_a_wrong_field_stops_the_check_before_any_call(dataflow, check, given, f
     assert fix in lines["Fields"]
     assert "SECRET" not in lines["Fields"]
     assert dataflow.requests == []
+
+
+def test_every_wrong_field_is_named_at_once(check):
+    line = check(region="us-central1-a", request_timeout=0, regoin="x")["Fields"]
+
+    assert "is the zone" in line and "1 to 3600" in line and "Did you mean region" in line
+
+
+def test_a_variable_that_airflow_cannot_read_is_not_called_missing(monkeypatch, capsys):
+    monkeypatch.setenv("AIRFLOW_CONN_MINE", '{"conn_type": "dataflow", "extra": {"keyfile_dict": "SECRET')
+
+    assert not Checkup("mine", None, None).run(None, None, {})
+    [line] = [line for line in capsys.readouterr().out.splitlines() if line.startswith("FAIL")]
+    assert "AIRFLOW_CONN_MINE is set, but Airflow cannot read it" in line and "SECRET" not in line
+
+
+@pytest.mark.parametrize(("call", "step"), [("token", "Credentials"), ("list", "List jobs")])
+def test_a_service_that_does_not_answer_comes_with_a_fix(dataflow, check, key, call, step):
+    dataflow.fail(call, reset=True, times=None)
+
+    assert check(keyfile_dict=key)[step].count("check the connection's endpoint, and this machine's network") == 1
 
 
 def test_bad_credentials_come_with_their_fix(dataflow, check, key):

@@ -150,11 +150,7 @@ def test_a_missing_connection_is_named(airflow_database):
     [
         ({"conn_type": "http"}, "must be dataflow"),
         ({"password": SECRET}, "keyfile_dict"),
-        pytest.param(
-            {"extra": "{'region': 'us-east1'}"},
-            "extra is not valid JSON",
-            marks=pytest.mark.skipif(AIRFLOW == (3, 1), reason="Airflow 3.1 reports such a connection as missing"),
-        ),
+        ({"extra": "{'region': 'us-east1'}"}, "that of its extra" if AIRFLOW == (3, 1) else "extra is not valid JSON"),
     ],
 )
 def test_no_setting_is_ignored(dataflow, monkeypatch, change, fix):

@@ -1,6 +1,7 @@
 """A `google_cloud_platform` connection in place of ours, and other providers' results as `job_id`."""
 
 import asyncio
+import itertools
 import json
 from unittest import mock
 
@@ -140,6 +141,7 @@ def test_a_key_file_may_be_replaced_during_a_wait(dataflow, connect, key, key_fi
         ({"project": "shop", "region": None}, "Set region in the connection 'google'"),
         ({}, "Set project in the connection 'google', or project_id on the task"),
         ({"region": "us-central1-a"}, "Give its region, us-central1"),
+        ({"quota_project_id": "Who Pays"}, "quota_project_id must be a project's id"),
         ({"key_path": "/no/such/key.json"}, "/no/such/key.json"),
         ({"keyfile_dict": '{"private_key": "SECRET'}, "Invalid key JSON"),
         ({"keyfile_dict": {"private_key": "SECRET"}}, "Check its key or key file"),
@@ -155,16 +157,39 @@ def test_a_fault_is_named_with_no_part_of_the_key(connect, extra, complaint):
     assert "SECRET" not in str(raised.value)
 
 
-@pytest.mark.parametrize(
-    ("answer", "error"), [(ServiceUnavailable, errors.TransientError), (PermissionDenied, errors.CredentialsError)]
-)
-def test_an_outage_of_secret_manager_is_told_from_a_refusal(connect, key_file, monkeypatch, answer, error):
+@pytest.fixture
+def secret_manager(key, key_file, monkeypatch):
+    """Holds the key. It is a mock, as the Google provider's client for it speaks only to Google."""
     monkeypatch.setenv("GOOGLE_APPLICATION_CREDENTIALS", str(key_file))
-    client = "airflow.providers.google.cloud.utils.credentials_provider._SecretManagerClient"
+    with mock.patch("airflow.providers.google.cloud.utils.credentials_provider._SecretManagerClient") as client:
+        client.return_value.get_secret.return_value = json.dumps(key)
+        yield client
 
-    # It speaks gRPC, and only to Google.
-    with mock.patch(client, side_effect=answer("No")), pytest.raises(error, match=answer.__name__):
-        _ = connect(key_secret_name="airflow-key").place
+
+@pytest.mark.parametrize("project", [None, "example-project"])
+def test_a_task_outlasts_a_hiccup_of_secret_manager(dataflow, connect, secret_manager, project):
+    connect(key_secret_name="airflow-key", project=project)
+    secret_manager.side_effect = itertools.chain([ServiceUnavailable("No")] * 2, itertools.repeat(mock.DEFAULT))
+    job = dataflow.add_job("sales", "DONE")
+
+    assert drive(DataflowJobSensor, job_id=job.id, dataflow_conn_id="google").value["jobId"] == job.id
+
+
+def test_an_outage_of_secret_manager_does_not_keep_a_resumed_task_from_its_verdict(dataflow, connect, secret_manager):
+    connect(key_secret_name="airflow-key")
+    wait = Task(DataflowJobSensor, job_id=slow_job(dataflow).id, dataflow_conn_id="google", poll_interval=0.01)
+    wait.start()
+    # By now the trigger has its token.
+    dataflow.after("get", lambda _: setattr(secret_manager, "side_effect", ServiceUnavailable("No")))
+
+    assert wait.finish().value["currentState"] == "JOB_STATE_DONE"
+
+
+def test_a_refusal_by_secret_manager_is_a_fault_of_the_connection(connect, secret_manager):
+    secret_manager.side_effect = PermissionDenied("No")
+
+    with pytest.raises(errors.CredentialsError, match="PermissionDenied"):
+        connect(key_secret_name="airflow-key").list_jobs()
 
 
 def test_a_refused_impersonation_names_the_role(dataflow, connect, key):

@@ -90,7 +90,7 @@ def _classify(call: Call, code: int, error: Json, said: str) -> tuple[type[error
         return errors.TransientError, ""
     if error.get("status") == "FAILED_PRECONDITION":
         return errors.JobStateError, ""
-    return errors.RejectedError, "Correct what it names, then run the task again."
+    return errors.RejectedError, "Correct what it names, and try again."
 
 
 def _how_to_allow(call: Call, said: str) -> str:

@@ -39,7 +39,7 @@ class TokenSource:
         """Signs in, and says as whom. Empty where no credentials are needed."""
         if not await self.headers():
             return ""
-        return str(getattr(self._credentials, "service_account_email", "") or "a user's own login")
+        return str(getattr(self._credentials, "service_account_email", "") or "a user's login or a federated identity")
 
     def discard(self, refused: dict[str, str]) -> None:
         if refused is self._headers:

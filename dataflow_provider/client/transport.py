@@ -41,6 +41,21 @@ def _tls() -> ssl.SSLContext:
     return httpx.create_ssl_context()
 
 
+def retrying(attempts: int) -> tenacity.AsyncRetrying:
+    def is_worth_repeating(state: tenacity.RetryCallState) -> bool:
+        error = state.outcome.exception() if state.outcome else None
+        if isinstance(error, NotFoundError):
+            return state.attempt_number < _NOT_FOUND_ATTEMPTS
+        return isinstance(error, TransientError)
+
+    return tenacity.AsyncRetrying(
+        retry=is_worth_repeating,
+        stop=tenacity.stop_after_attempt(attempts) | tenacity.stop_after_delay(_LONGEST_RETRYING_SECONDS),
+        wait=tenacity.wait_exponential(0.125, max=15) + tenacity.wait_random_exponential(0.125, max=15),
+        reraise=True,
+    )
+
+
 class Transport:
     def __init__(self, load_settings: LoadSettings, settings: Settings | None = None) -> None:
         self._load_settings = load_settings
@@ -62,21 +77,9 @@ class Transport:
             await pool.aclose()
 
     async def send(self, call: Call, *, attempts: int, timeout: float | None) -> Json:
-        def is_worth_repeating(state: tenacity.RetryCallState) -> bool:
-            error = state.outcome.exception() if state.outcome else None
-            if isinstance(error, NotFoundError):
-                return state.attempt_number < _NOT_FOUND_ATTEMPTS
-            return isinstance(error, TransientError)
-
-        retrying = tenacity.AsyncRetrying(
-            retry=is_worth_repeating,
-            stop=tenacity.stop_after_attempt(attempts) | tenacity.stop_after_delay(_LONGEST_RETRYING_SECONDS),
-            wait=tenacity.wait_exponential(0.125, max=15) + tenacity.wait_random_exponential(0.125, max=15),
-            reraise=True,
-        )
         self._calls_under_way += 1
         try:
-            return await retrying(self._send_authorized, call, timeout)
+            return await retrying(attempts)(self._send_authorized, call, timeout)
         finally:
             self._calls_under_way -= 1
 

@@ -123,18 +123,28 @@ _READERS: dict[str, values.Reader[Any]] = {
 }
 
 
+def _read_field(name: str, value: object) -> Any:
+    if name not in _READERS:
+        hint = values.suggestion(name, _READERS) or f" Its fields are {', '.join(_READERS)}."
+        raise InvalidInputError(f"{values.shown(name)} is not a field of this connection.{hint}")
+    return values.read(name, _READERS[name], value)
+
+
 def read_settings(extra: Mapping[str, Any]) -> Settings:
     found: dict[str, Any] = {}
+    complaints = []
     for name, value in extra.items():
         # The connection form saves a field that was left empty.
         if value in (None, {}, []) or not str(value).strip():
             continue
         if name != "keyfile_dict" and (name == "type" or "private_key" in name or "PRIVATE KEY" in str(value)):
             raise InvalidInputError(f"{name} holds part of a key. The whole key goes in keyfile_dict.")
-        if name not in _READERS:
-            hint = values.suggestion(name, _READERS) or f" Its fields are {', '.join(_READERS)}."
-            raise InvalidInputError(f"{values.shown(name)} is not a field of this connection.{hint}")
-        found[name] = values.read(name, _READERS[name], value)
+        try:
+            found[name] = _read_field(name, value)
+        except InvalidInputError as error:
+            complaints.append(str(error))
+    if complaints:
+        raise InvalidInputError(" Also, ".join(complaints))
     if "project_id" not in found and (project := found.get("keyfile_dict", {}).get("project_id")):
         found["project_id"] = values.read("keyfile_dict['project_id']", places.project_id, project)
     return Settings(**found)

@@ -103,3 +103,10 @@ class WaitTimeoutError(DataflowError):
 
 class TryTimeoutError(WaitTimeoutError):
     final = False
+
+
+def with_fix(error: DataflowError) -> str:
+    """For a check of the connection. A task sits out a transient error, so its own text offers no fix."""
+    if isinstance(error, TransientError):
+        return f"{error} Try again. If it lasts, check the connection's endpoint, and this machine's network and proxy."
+    return str(error)
