@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 from typing import Any
 
-from dataflow_provider.client.api import DataflowClient
+from dataflow_provider.client.api import ATTEMPTS, DataflowClient
 from dataflow_provider.client.bridge import run_blocking
 from dataflow_provider.client.transport import Transport, retrying
 from dataflow_provider.client.waiting import Log
@@ -33,7 +33,9 @@ class Access:
 
         self.client = DataflowClient(Transport(reload, self.settings), request_timeout=request_timeout)
 
-    def place(self, job: JobChoice | None = None, *, attempts: int, last_seen: Job | Intent | None = None) -> Place:
+    def place(
+        self, job: JobChoice | None = None, *, attempts: int = ATTEMPTS, last_seen: Job | Intent | None = None
+    ) -> Place:
         """A result says where its job is, whatever the task or the connection say."""
         project_id = (job and job.project_id) or self._project_id
         if not project_id and self.settings.borrowed and not self.settings.needs_no_credentials:
@@ -58,9 +60,7 @@ class Access:
         """Takes what is the session's out of `arguments`. The rest is the flow's."""
         return Session(
             client=self.client,
-            place=self.place(
-                arguments.get("job"), attempts=self.client.attempts, last_seen=progress.job or progress.intent
-            ),
+            place=self.place(arguments.get("job"), last_seen=progress.job or progress.intent),
             host=host,
             log=log,
             progress=progress,

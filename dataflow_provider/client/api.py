@@ -17,6 +17,8 @@ from dataflow_provider.core.logs import log_filter
 from dataflow_provider.core.record import Json
 from dataflow_provider.core.times import format_time
 
+# They span about 45 seconds.
+ATTEMPTS = 9
 _PAGE_SIZE = 1000
 _LOG_PAGE_SIZE = 200
 
@@ -24,8 +26,7 @@ _LOG_PAGE_SIZE = 200
 @dataclass(frozen=True)
 class DataflowClient:
     transport: Transport
-    # Nine attempts span about 45 seconds.
-    attempts: int = 9
+    attempts: int = ATTEMPTS
     # Overrides the connection's.
     request_timeout: float | None = None
 
