@@ -129,11 +129,10 @@ def the_wait_outlasts_a_pause_and_an_outage(launch):
 @scenario()
 def anothers_job_of_the_same_name_is_left_alone(launch):
     other = launch.dataflow.add_job("sales-daily")
-    launch.start(RUNS)
-    launch.until_logged(f"is held by job {other.id}")
-    launch.task.mark("failed")
+    launch.start(RUNS, dag_id="no_retries")
 
     assert launch.end_state() == "failed"
+    launch.until_logged(f"is held by job {other.id}")
     assert (launch.states(), launch.stops()) == (["RUNNING"], set())
 
 

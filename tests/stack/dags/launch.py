@@ -26,6 +26,7 @@ def launch_dag(dag_id, dagrun_timeout=None, retries=3, **task):
 
 
 launch = launch_dag("launch")
+no_retries = launch_dag("no_retries", retries=0)
 execution_timeout = launch_dag("execution_timeout", retries=0, execution_timeout=timedelta(seconds=15))
 # Its clock runs while the task waits for a worker, so the task goes first.
 dagrun_timeout = launch_dag("dagrun_timeout", dagrun_timeout=timedelta(seconds=45), priority_weight=100)
