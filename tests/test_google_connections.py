@@ -172,7 +172,9 @@ def test_a_task_outlasts_a_hiccup_of_secret_manager(dataflow, connect, secret_ma
     secret_manager.side_effect = itertools.chain([ServiceUnavailable("No")] * 2, itertools.repeat(mock.DEFAULT))
     job = dataflow.add_job("sales", "DONE")
 
-    assert drive(DataflowJobSensor, job_id=job.id, dataflow_conn_id="google").value["jobId"] == job.id
+    wait = drive(DataflowJobSensor, job_id=job.id, dataflow_conn_id="google", poll_interval=0.01)
+
+    assert wait.value["jobId"] == job.id
 
 
 def test_an_outage_of_secret_manager_does_not_keep_a_resumed_task_from_its_verdict(dataflow, connect, secret_manager):
