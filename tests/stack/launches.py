@@ -68,7 +68,16 @@ class Launch:
 
     def log(self):
         tries = range(1, self.task.details()["try_number"] + 1)
-        return "\n".join(line for number in tries for line in self.task.log(number))
+        return "\n".join(line for number in tries for line in self._log_of(number))
+
+    def _log_of(self, try_number):
+        """Airflow can count a try and have no record of it."""
+        try:
+            return self.task.log(try_number)
+        except RuntimeError as error:
+            if "TaskInstance not found" not in str(error):
+                raise
+            return []
 
     def retries_spent(self):
         """Less those that Airflow takes by mistake, when a deferral ends before its worker has reported."""

@@ -87,13 +87,13 @@ def a_quota_wait_is_deferred_and_spends_no_retries(launch):
     other = launch.dataflow.add_job("other")
     launch.start(RUNS, wait=False)
     launch.until(lambda: len(launch.dataflow.calls("launch")) >= 2, "a second refusal")
+    launch.until_logged("jobs-per-project quota")
     launch.until_state("deferred")
     other.set_state("DONE")
 
     assert launch.end_state() == "success"
     assert launch.states() == ["DONE", "RUNNING"]
     assert launch.retries_spent() == 0
-    assert "jobs-per-project quota" in launch.log()
 
 
 @scenario(
