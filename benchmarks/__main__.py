@@ -10,7 +10,8 @@ from importlib.metadata import version
 from pathlib import Path
 
 from benchmarks.runs import Case, measure_imports, measure_waits
-from benchmarks.services import POLL, write_certificate
+from benchmarks.services import POLL
+from tests.support.tls import write_certificate
 
 FEW = (1, 25, 100)
 OURS, THEIRS, MANY = Case("ours", 1000), Case("theirs", 1000), Case("ours", 10_000)

@@ -1,29 +1,23 @@
 """A Dataflow for each side, on loopback and behind TLS. Both run in the process that takes no measurements."""
 
-import asyncio
-import ipaddress
 import json
-import ssl
 import time
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from datetime import timedelta
 
 import grpc
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
 from google.cloud import dataflow_v1beta3 as api
 
 from dataflow_provider.core.conditions import Reaches
 from dataflow_provider.core.jobs import Job, Place
+from dataflow_provider.core.progress import Progress
 from dataflow_provider.core.times import now
 from dataflow_provider.core.waits import Wait
 from dataflow_provider.emulator import Emulator, wire
-from dataflow_provider.flows.session import Progress
+from tests.support.tls import HOST, tls_in_front_of
 
 POLL = 10
-HOST = "127.0.0.1"
 PLACE = Place(Emulator.project_id, Emulator.region)
 
 
@@ -36,27 +30,12 @@ class Service:
     jobs: list
 
 
-def write_certificate(folder):
-    key = ec.generate_private_key(ec.SECP256R1())
-    name = x509.Name.from_rfc4514_string(f"CN={HOST}")
-    day = timedelta(days=1)
-    certificate = (
-        x509.CertificateBuilder(name, name, key.public_key(), x509.random_serial_number(), now() - day, now() + day)
-        .add_extension(x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address(HOST))]), critical=False)
-        .sign(key, hashes.SHA256())
-    )
-    pem = serialization.Encoding.PEM
-    (folder / "cert.pem").write_bytes(certificate.public_bytes(pem))
-    private = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
-    (folder / "key.pem").write_bytes(private)
-
-
 @asynccontextmanager
 async def ours(folder, waits):
     """The emulator."""
     with Emulator(folder, page_size=100, require_token=True, record_answers=False) as dataflow:
         jobs = [dataflow.add_job(f"job-{number}") for number in range(waits)]
-        async with await _tls_in_front_of(int(dataflow.url.rpartition(":")[2]), folder) as front:
+        async with await tls_in_front_of(int(dataflow.url.rpartition(":")[2]), folder) as front:
             endpoint = f"https://{HOST}:{front.sockets[0].getsockname()[1]}"
             connection = dataflow.connection(endpoint=endpoint, keyfile_dict=dataflow.service_account_key())
             environment = {"AIRFLOW_CONN_DATAFLOW_DEFAULT": connection, "SSL_CERT_FILE": str(folder / "cert.pem")}
@@ -115,19 +94,3 @@ def _our_arguments(emulated):
         "progress": progress.to_json(),
         "cancel_on_kill": False,
     }
-
-
-async def _tls_in_front_of(port, folder):
-    async def copy(reader, writer):
-        with suppress(OSError):
-            while data := await reader.read(1 << 16):
-                writer.write(data)
-        writer.close()
-
-    async def relay(client_reader, client_writer):
-        reader, writer = await asyncio.open_connection(HOST, port)
-        await asyncio.gather(copy(client_reader, writer), copy(reader, client_writer))
-
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    context.load_cert_chain(folder / "cert.pem", folder / "key.pem")
-    return await asyncio.start_server(relay, HOST, 0, ssl=context)

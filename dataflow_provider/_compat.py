@@ -7,14 +7,14 @@ import importlib
 import json
 import logging
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import jinja2
 from airflow import __version__ as airflow_version
-from airflow.providers.common.compat.sdk import AirflowException, Variable, XCom, get_current_context
-from asgiref.sync import sync_to_async
+from airflow.providers.common.compat.sdk import AirflowException, Variable, XCom, conf, get_current_context
 
 AIRFLOW = tuple(int(part) for part in airflow_version.split(".")[:2])
 
@@ -25,19 +25,17 @@ else:
 
 if TYPE_CHECKING or AIRFLOW >= (3, 0):
     from airflow.sdk.definitions.context import render_template_to_string
-    from airflow.sdk.exceptions import AirflowRuntimeError as AirflowRefusal
     from airflow.sdk.execution_time import task_runner
     from airflow.sdk.log import mask_secret
 else:
     from airflow.utils.helpers import render_template_to_string
     from airflow.utils.log.secrets_masker import mask_secret
-    from sqlalchemy.exc import SQLAlchemyError as AirflowRefusal
 
     task_runner = None
     # Or every poll adds a line to the task's log.
     logging.getLogger("httpx").setLevel(logging.WARNING)
 
-__all__ = ["AirflowRefusal", "AirflowRescheduleException", "XComNotFound", "mask_secret"]
+__all__ = ["AirflowRescheduleException", "XComNotFound", "mask_secret"]
 
 # Before, a trigger is only cancelled, with no word of why.
 CALLS_TRIGGER_ON_KILL = AIRFLOW >= (3, 3)
@@ -60,6 +58,53 @@ def can_render(dag: object) -> bool:
 def is_mapped_instance(task: object) -> bool:
     """Whether Airflow built this operator at run time, from `.partial().expand()`."""
     return bool(getattr(task, "_BaseOperator__from_mapped", False))
+
+
+def mapped_arguments(task: Any) -> set[str] | None:
+    """The names of the arguments that differ between the instances of a running task. None if only XCom knows."""
+    declared = task.dag.task_dict.get(task.task_id) if task.has_dag() else None
+    if not hasattr(declared, "partial_kwargs"):
+        return set()
+    given = declared.expand_input.value  # type: ignore[union-attr]
+    if isinstance(given, Mapping):
+        return set(given)
+    is_literal = isinstance(given, list) and all(isinstance(item, Mapping) for item in given)
+    return {name for item in given for name in item} if is_literal else None
+
+
+def partial_arguments(task: Any) -> Mapping[str, Any]:
+    """What `.partial()` gave all the instances of a running, mapped task."""
+    return dict(task.dag.get_task(task.task_id).partial_kwargs)
+
+
+def argument_values(task: Any, context: Any, name: str) -> list[Any]:
+    """Every value that an instance of `task`, which may be mapped, has for an argument."""
+
+    def resolved(value: Any) -> Any:
+        return value.resolve(context) if hasattr(value, "resolve") else value
+
+    if not hasattr(task, "partial_kwargs"):
+        return [getattr(task, name, None)]
+    found, given = [task.partial_kwargs.get(name)], task.expand_input.value
+    with suppress(Exception):
+        if isinstance(given, Mapping):
+            found += resolved(given.get(name, []))
+        else:
+            found += [resolved(item).get(name) for item in resolved(given)]
+    return found
+
+
+def base_url() -> str:
+    """This Airflow's own address, or "" if it has only the default."""
+    url = conf.get("api" if AIRFLOW >= (3, 0) else "webserver", "base_url", fallback="") or ""
+    return "" if url.strip("/ ") in ("", "http://localhost:8080") else url.strip("/ ").lower()
+
+
+def team_of(context: Any) -> str:
+    """Empty unless Airflow has teams. A task sees no other team's Variables, but its writes would replace them."""
+    if not conf.getboolean("core", "multi_team", fallback=False):
+        return ""
+    return getattr(context["dag_run"], "team_name", None) or "no_team"
 
 
 def map_index_of(ti: Any) -> int:
@@ -87,7 +132,7 @@ def first_poke(context: Any) -> datetime | None:
 
 
 def task_state(ti: Any) -> str | None:
-    """The state that Airflow's database has now for this task instance."""
+    """The state that Airflow's database has now for this task instance. None if it was cleared or deleted."""
     if AIRFLOW < (3, 0):
         from airflow.models.taskinstance import TaskInstance
 
@@ -98,10 +143,6 @@ def task_state(ti: Any) -> str | None:
     )
     state: str | None = states.get(ti.run_id, {}).get(ti.task_id if index < 0 else f"{ti.task_id}_{index}")
     return state
-
-
-async def task_state_in_triggerer(ti: Any) -> str | None:
-    return await sync_to_async(task_state)(ti)
 
 
 def task_states(context: Any) -> dict[tuple[str, int], str | None]:
@@ -138,7 +179,7 @@ def key_of(ti: Any) -> Any:
 
 
 def read_xcom(task: Any, key: str) -> Any:
-    """For a callback. `task` is a TaskKey."""
+    """For a callback or a trigger. `task` is a TaskKey."""
     if _has_supervisor() or AIRFLOW < (3, 0):
         return XCom.get_value(key=key, ti_key=task)
     from airflow.models.xcom import XComModel
@@ -168,9 +209,13 @@ def show_link(ti: Any, link: Any, url: str) -> None:
 
 def when_finished(task: Any, callback: Callable[[], object]) -> None:
     """Call back once Airflow has recorded that the task succeeded, or failed for good."""
-    for name in ("on_success_callback", "on_failure_callback"):
-        callbacks = getattr(task, name) or []
-        setattr(task, name, [*(callbacks if isinstance(callbacks, list) else [callbacks]), lambda _: callback()])
+    for name in ("on_success_callback", "on_failure_callback", "on_skipped_callback"):
+        setattr(task, name, [*callbacks_in(getattr(task, name)), lambda _: callback()])
+
+
+def callbacks_in(given: Any) -> list[Any]:
+    """Airflow takes none, one or several."""
+    return [given] if callable(given) else list(given or [])
 
 
 class NoteStore(Protocol):

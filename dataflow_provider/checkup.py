@@ -59,7 +59,7 @@ class Checkup:
         return "allowed"
 
     def _launch(self, template: str, kind: str | None, parameters: dict[str, str]) -> str:
-        is_flex = kind == "flex" if kind else template.strip().endswith(".json")
+        is_flex = kind == "flex" if kind else template.strip().endswith(".json") or "/flex/" in template
         launch = self._hook.launch_flex_template if is_flex else self._hook.launch_classic_template
         name = f"check-{uuid.uuid4().hex[:8]}"
         launch(template, job_name=name, parameters=parameters, validate_only=True, poll_interval=2, timeout=30)

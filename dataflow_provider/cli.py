@@ -41,6 +41,7 @@ def _parser() -> argparse.ArgumentParser:
         "--root", type=_folder, default=".", help="the folder that stands for gs:// (default: this one)"
     )
     emulator.add_argument("--port", type=_port, default=8085, help="0 picks a free one (default: 8085)")
+    emulator.add_argument("--unkind", action="store_true", help="take the worse reading of what is unconfirmed")
     emulator.set_defaults(run=_emulator)
 
     demo = commands.add_parser("demo", help="run the examples on a real Airflow and the emulator")
@@ -52,7 +53,9 @@ def _parser() -> argparse.ArgumentParser:
     check.add_argument("--project-id", help="as on a task, in place of the connection's")
     check.add_argument("--region", help="as on a task, in place of the connection's")
     check.add_argument("--template", metavar="gs://...", help="have Dataflow validate a launch of this template")
-    check.add_argument("--kind", choices=["flex", "classic"], help="by default flex if the path ends in .json")
+    check.add_argument(
+        "--kind", choices=["flex", "classic"], help="by default flex if the path ends in .json or has /flex/"
+    )
     check.add_argument("--param", type=_parameter, action="append", default=[], metavar="KEY=VALUE", help="repeatable")
     check.set_defaults(run=_check)
     return parser
@@ -84,7 +87,7 @@ def _emulator(arguments: argparse.Namespace) -> None:
     from dataflow_provider.emulator import serve
 
     try:
-        serve(arguments.root, arguments.port)
+        serve(arguments.root, arguments.port, unkind=arguments.unkind)
     except OSError as error:
         sys.exit(f"The emulator cannot listen on port {arguments.port}. Give another --port. ({error})")
 

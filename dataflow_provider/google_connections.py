@@ -21,11 +21,16 @@ _KEY_FIELDS = ("key_path", "keyfile_dict", "key_secret_name", "credential_config
 _OUR_FIELDS = ("region", "endpoint", "request_timeout")
 
 
-def google_settings(connection: Any) -> Settings:
+def google_settings(connection: Any, impersonation_chain: tuple[str, ...]) -> Settings:
     given = connection.extra_dejson
     # As in the Google provider, the short name wins.
     extra = {name.removeprefix(_OLD_PREFIX): value for name, value in given.items()} | given
-    settings = read_settings({"project_id": extra.get("project"), **{name: extra.get(name) for name in _OUR_FIELDS}})
+    projects = {str(extra.get(name) or "").strip() for name in ("project", "project_id")} - {""}
+    if len(projects) > 1:
+        raise InvalidInputError("project and project_id name different projects. Keep project.")
+    settings = read_settings(
+        {"project_id": min(projects, default=None), **{name: extra.get(name) for name in _OUR_FIELDS}}
+    )
     # The Google provider checks it too, but its complaint cannot be shown.
     values.read("quota_project_id", values.blank_is_unset(places.project_id), extra.get("quota_project_id"))
     if extra.get("is_anonymous") and not settings.is_local:
@@ -41,7 +46,7 @@ def google_settings(connection: Any) -> Settings:
             return connection
 
     # Made here, as it talks to Airflow, which the thread that refreshes tokens must not.
-    hook = ReadOnce(gcp_conn_id=connection.conn_id)
+    hook = ReadOnce(gcp_conn_id=connection.conn_id, impersonation_chain=list(impersonation_chain) or None)
 
     def load() -> tuple[Any, str | None]:
         try:
@@ -49,7 +54,7 @@ def google_settings(connection: Any) -> Settings:
             return copy.copy(hook).get_credentials_and_project_id()
         except (TransportError, ServerError, TooManyRequests, RetryError) as error:
             # Secret Manager or the metadata server, which may answer next time.
-            raise UnreachableError(f"No credentials could be had for now ({type(error).__name__}).") from None
+            raise UnreachableError(f"no credentials could be had for now ({type(error).__name__}).") from None
         except Exception as error:
             # Any other error's text may hold part of a key.
             why = str(error).rstrip(".") if isinstance(error, (OSError, AirflowException)) else type(error).__name__

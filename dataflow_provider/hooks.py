@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import functools
-import itertools
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from datetime import timedelta
 from typing import Any
 
@@ -14,16 +12,17 @@ from airflow.providers.common.compat.sdk import BaseHook
 from dataflow_provider import _compat
 from dataflow_provider.client.api import DataflowClient
 from dataflow_provider.client.bridge import run_blocking
+from dataflow_provider.client.transport import retrying
 from dataflow_provider.core import arguments as rules
-from dataflow_provider.core import names, values
+from dataflow_provider.core import values
 from dataflow_provider.core.arguments import Rules
+from dataflow_provider.core.environment import SHORTCUTS
 from dataflow_provider.core.errors import DataflowError, InvalidInputError, with_fix
 from dataflow_provider.core.jobs import Place
-from dataflow_provider.core.launch_request import SHORTCUTS
+from dataflow_provider.core.progress import Progress
 from dataflow_provider.core.record import Json
 from dataflow_provider.core.times import Duration, Moment, now
 from dataflow_provider.flows import checking, deploying, launching, reading, stopping
-from dataflow_provider.flows.session import Progress
 from dataflow_provider.host import AirflowHost
 from dataflow_provider.provider_info import CONN_TYPE, DEFAULT_CONN_ID, FORM_FIELDS, HIDDEN_FIELDS
 from dataflow_provider.sessions import Access
@@ -41,20 +40,19 @@ _LAUNCH_DEFAULTS = dict.fromkeys(["parameters", "environment", *SHORTCUTS]) | {
 }
 _DEPLOY_DEFAULTS = dict.fromkeys(rules.DEPLOY) | {"wait": True, "skip_if_unchanged": False}
 
-# How often each try in this process has launched each name. A retry counts the same way, and so finds its jobs.
-_launch_counts: defaultdict[tuple[str, int, str], Iterator[int]] = defaultdict(itertools.count)
-
 
 class DataflowHook(BaseHook):
     """Dataflow's operations, with the arguments, checks and results of the operators of the same names.
 
     Calls block, waits included, and raise subclasses of `DataflowError`. Methods that take a job also take
-    `job_name` and `ended_after`. Methods that can wait also take `poll_interval`, `timeout` and `log_messages`.
+    `job_name` and `ended_after`. All take `poll_interval`, `timeout` and `log_messages`: a read waits out
+    an outage until its `timeout`.
 
     :param dataflow_conn_id: The connection to use.
     :param project_id: Overrides the connection's project.
     :param region: Overrides the connection's region.
     :param request_timeout: Overrides the connection's limit on one API call.
+    :param impersonation_chain: Overrides the connection's account to act as, or chain of accounts.
     """
 
     conn_name_attr = "dataflow_conn_id"
@@ -69,12 +67,16 @@ class DataflowHook(BaseHook):
         project_id: str | None = None,
         region: str | None = None,
         request_timeout: Duration | None = None,
+        impersonation_chain: str | Sequence[str] | None = None,
+        **kwargs: Any,
     ) -> None:
+        _refuse_unknown(kwargs, rules.CONNECTION)
         super().__init__()
         self.dataflow_conn_id = dataflow_conn_id
         self.project_id = project_id
         self.region = region
         self.request_timeout = request_timeout
+        self.impersonation_chain = impersonation_chain
 
     @classmethod
     def get_connection_form_widgets(cls) -> dict[str, Any]:
@@ -87,7 +89,10 @@ class DataflowHook(BaseHook):
     @property
     def place(self) -> Place:
         """The project and region that calls go to."""
-        return self._access.place(attempts=_ATTEMPTS_FOR_A_PERSON)
+        place = self._access.place()
+        if place.project_id:
+            return place
+        return place._replace(project_id=run_blocking(retrying(_ATTEMPTS_FOR_A_PERSON, 60)(self._access.find_project)))
 
     def test_connection(self) -> tuple[bool, str]:
         """Check the connection's fields and list one job."""
@@ -138,8 +143,7 @@ class DataflowHook(BaseHook):
         self, job_id: JobId | None = None, *, until: str | Sequence[str] | None = None, **more: Any
     ) -> Json:
         """Wait as `DataflowJobSensor` does, holding the worker."""
-        given = _WAIT_DEFAULTS | more
-        return self._on_job(reading.wait_for_job, {**rules.WAITING, **rules.STATE}, job_id=job_id, until=until, **given)
+        return self._on_job(reading.wait_for_job, rules.STATE, job_id=job_id, until=until, **more)
 
     def list_jobs(
         self,
@@ -149,10 +153,11 @@ class DataflowHook(BaseHook):
         job_type: str | None = None,
         older_than: Duration | None = None,
         max_items: int = 100,
+        **more: Any,
     ) -> Json:
         """List the region's jobs."""
         given = {"filter": filter, "name_filter": name_filter, "job_type": job_type, "older_than": older_than}
-        return self._perform(reading.list_jobs, rules.LIST_JOBS, given | {"max_items": max_items})
+        return self._perform(reading.list_jobs, rules.LIST_JOBS, given | {"max_items": max_items} | more)
 
     def stop_job(
         self,
@@ -167,13 +172,13 @@ class DataflowHook(BaseHook):
         """Cancel or drain one job."""
         return self._on_job(
             stopping.stop_job,
-            {**rules.WAITING, **rules.STOP},
+            rules.STOP,
             job_id=job_id,
             requested_state=requested_state,
             wait=wait,
             missing_ok=missing_ok,
             cancel_after=cancel_after,
-            **_WAIT_DEFAULTS | more,
+            **more,
         )
 
     def get_job_metrics(
@@ -213,8 +218,8 @@ class DataflowHook(BaseHook):
 
     def wait_for_metric(self, job_id: JobId | None = None, *, metric: str, **more: Any) -> Json:
         """Wait as `DataflowMetricSensor` does, holding the worker."""
-        given = _WAIT_DEFAULTS | dict.fromkeys(rules.METRIC_CHECK) | {"metric": metric} | more
-        return self._on_job(checking.wait_for_metric, {**rules.WAITING, **rules.METRIC_CHECK}, job_id=job_id, **given)
+        given = dict.fromkeys(rules.METRIC_CHECK) | {"metric": metric} | more
+        return self._on_job(checking.wait_for_metric, rules.METRIC_CHECK, job_id=job_id, **given)
 
     def job_cost(self, job_id: JobId | None = None, *, prices: Mapping[str, float] | None = None, **job: Any) -> Json:
         """Estimate what one job has cost so far."""
@@ -228,20 +233,22 @@ class DataflowHook(BaseHook):
         return self._perform(flow, {**rules.JOB, **own_rules}, _JOB_DEFAULTS | given)
 
     def _launch(self, flow: Callable[..., Json], own_rules: Rules, job_name: str, given: Json) -> Json:
-        name = values.read("job_name", names.job_name, job_name)
-        task = AirflowHost(_compat.current_context()).task
-        scope = f"{name} {next(_launch_counts[task.series, task.try_number, name])}"
-        given = _WAIT_DEFAULTS | _LAUNCH_DEFAULTS | given | {"job_name": name}
-        return self._perform(flow, {**rules.WAITING, **rules.LAUNCH, **own_rules}, given, scope)
+        values.read("job_name", values.text, job_name)
+        return self._perform(flow, {**rules.LAUNCH, **own_rules}, _LAUNCH_DEFAULTS | given | {"job_name": job_name})
 
-    def _perform(self, flow: Callable[..., Json], own_rules: Rules, given: Json, scope: str = "") -> Json:
-        if unknown := sorted(given.keys() - own_rules.keys()):
-            raise InvalidInputError(f"There is no argument {unknown[0]!r}.{values.suggestion(unknown[0], own_rules)}")
-        arguments = rules.read_each(own_rules, given)
+    def _perform(self, flow: Callable[..., Json], own_rules: Rules, given: Json) -> Json:
+        own_rules, context = {**rules.WAITING, **own_rules}, _compat.current_context()
+        _refuse_unknown(given.keys() - own_rules.keys(), own_rules)
+        arguments = rules.read_each(own_rules, _WAIT_DEFAULTS | given)
         rules.check_together(arguments)
         arguments = rules.assemble(arguments)
-        host = AirflowHost(_compat.current_context(), scope=scope)
-        if scope:
-            host.tidy_up_when_finished()
+        request = arguments.get("request")
+        host = self._access.host_for_launch(context, request.job_name) if request else AirflowHost(context)
         session = self._access.open_session(arguments, host=host, log=self.log, progress=Progress(started=now()))
         return session.run(flow, arguments)
+
+
+def _refuse_unknown(unknown: Collection[str], known: Rules) -> None:
+    rules.refuse_googles_names(unknown, known)
+    if unknown:
+        raise InvalidInputError(f"There is no argument {min(unknown)!r}.{values.suggestion(min(unknown), known)}")

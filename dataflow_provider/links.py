@@ -8,10 +8,12 @@ from airflow.providers.common.compat.sdk import BaseOperatorLink, XCom
 
 from dataflow_provider.core.jobs import Job
 
-# {"connId": ..., "job": ...}, from the moment the task knows its job.
+# The task's job, and how to reach it, from the moment that the task knows it: see docs/stored-formats.md.
 JOB_KEY = "dataflow_job"
 # The Failure of a task that failed by its own hand.
 FAILURE_KEY = "dataflow_failure"
+# What to tell a person while a deploy has no job that serves, or "".
+OUTAGE_KEY = "dataflow_outage"
 
 
 class DataflowJobLink(BaseOperatorLink):

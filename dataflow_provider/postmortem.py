@@ -1,4 +1,4 @@
-"""Find out, inside a callback, which task failed and why.
+"""Find out, inside a callback, which task failed and why, and cancel the job that it leaves.
 
 A callback may run in the DAG processor, with no exception at hand. There, a call that Airflow does not
 support hangs, so this reads only task states, XComs and connections, and gives Dataflow a few seconds.
@@ -7,18 +7,23 @@ support hangs, so this reads only task states, XComs and connections, and gives 
 from __future__ import annotations
 
 import logging
+from contextlib import suppress
+from datetime import timedelta
 from typing import Any
 
-from dataflow_provider import _compat
+from dataflow_provider import _compat, upstream
 from dataflow_provider._compat import TaskKey
-from dataflow_provider.client.api import DataflowClient
+from dataflow_provider.client.abandoning import abandon
 from dataflow_provider.client.bridge import run_blocking
 from dataflow_provider.client.evidence import examine
 from dataflow_provider.core.errors import DataflowError
 from dataflow_provider.core.failures import Evidence, Failure, describe
 from dataflow_provider.core.jobs import Job
-from dataflow_provider.host import mask
-from dataflow_provider.links import FAILURE_KEY, JOB_KEY
+from dataflow_provider.core.masking import Mask
+from dataflow_provider.core.progress import Progress
+from dataflow_provider.core.times import now
+from dataflow_provider.host import base_url_digest, new_mask
+from dataflow_provider.links import FAILURE_KEY, JOB_KEY, OUTAGE_KEY
 from dataflow_provider.sessions import Access
 
 log = logging.getLogger(__name__)
@@ -27,21 +32,50 @@ _DATAFLOW_SECONDS = 10
 _MOST_TASKS_TRIED = 20
 # A run that times out leaves its unfinished tasks skipped.
 _CUT_SHORT = ("skipped", "deferred", "running")
+_UNDER_WAY = ("scheduled", "queued", "running", "deferred", "up_for_retry")
+
+
+def progress_from_xcom(ti: Any) -> Progress:
+    """As much of a try's progress as it has announced."""
+    key = _compat.key_of(ti)
+    stored = _compat.read_xcom(key, JOB_KEY) or {}
+    known = {"job": stored.get("job"), "is_batch": stored.get("isBatch", False), "base_url": stored.get("baseUrl", "")}
+    return Progress(started=ti.start_date or now(), outage=_compat.read_xcom(key, OUTAGE_KEY) or "", **known)
+
+
+def abandon_job(context: Any) -> None:
+    """Cancel the batch job of a waiting launch that has failed for good, as when its last worker was killed."""
+    key = _compat.key_of(context["ti"])
+    stored, failure = _compat.read_xcom(key, JOB_KEY), _compat.read_xcom(key, FAILURE_KEY)
+    if not (stored and stored.get("cancelOnKill")):
+        return
+    if failure and (job := Failure.model_validate(failure).job) and not job.is_alive:
+        return
+    progress, client = progress_from_xcom(context["ti"]), Access.from_xcom(stored).client
+    patience = timedelta(seconds=_DATAFLOW_SECONDS)
+    try:
+        fate = run_blocking(abandon(client, progress, patience / 5, log, base_url=base_url_digest(), patience=patience))
+    finally:
+        run_blocking(client.transport.aclose())
+    log.warning("The task has failed for good. %s", fate)
 
 
 def investigate(context: Any) -> tuple[Failure, str]:
     """The failure, and a line that names the task. It never raises: the alert must go out."""
     error = context.get("exception")
     is_dag_callback = error is None and "reason" in context
+    mask = new_mask()
     reason = mask(_own_words(error, context["reason"] if is_dag_callback else None))
     where = ""
     try:
         if is_dag_callback:
             where = f"DAG: {context['dag'].dag_id}, run {context['run_id']}"
-            return _failure_of_run(context, reason) or (describe(reason), where)
-        ti = context["ti"]
-        where = f"{_task_line(_compat.key_of(ti))}, try {ti.try_number}"
-        return _carried_by(error) or _failure_of_task(_compat.key_of(ti), reason) or describe(reason), where
+            failure, where = _failure_of_run(context, reason) or (describe(reason), where)
+        else:
+            key = _compat.key_of(context["ti"])
+            where = f"{_task_line(key)}, try {context['ti'].try_number}"
+            failure = _carried_by(error) or _failure_of_task(context, key, reason) or describe(reason)
+        return _with_outages(context, failure), where
     except Exception as trouble:
         log.warning("Could not look for the task's Dataflow job.", exc_info=True)
         return describe(reason, Evidence(unread=mask(f"Its Dataflow job could not be looked up: {trouble!r}"))), where
@@ -58,7 +92,7 @@ def _own_words(error: object, run_reason: object) -> str:
 def _carried_by(error: object) -> Failure | None:
     while isinstance(error, BaseException):
         if isinstance(error, DataflowError) and error.failure:
-            return error.failure
+            return error.failure.model_copy(update={"aftermath": error.aftermath})
         error = error.__cause__
     return None
 
@@ -72,29 +106,58 @@ def _failure_of_run(context: Any, reason: str) -> tuple[Failure, str] | None:
     keys = [TaskKey(context["dag"].dag_id, task_id, context["run_id"], index) for task_id, index in suspects]
     others = f" ({len(failed)} tasks failed)" if len(failed) > 1 else ""
     for key in keys[:_MOST_TASKS_TRIED]:
-        if failure := _failure_of_task(key, reason):
+        if failure := _failure_of_task(context, key, reason):
             return failure, _task_line(key) + others
     return (describe(reason), _task_line(keys[0]) + others) if failed else None
 
 
-def _failure_of_task(key: TaskKey, reason: str) -> Failure | None:
+def _failure_of_task(context: Any, key: TaskKey, reason: str) -> Failure | None:
     if stored := _compat.read_xcom(key, FAILURE_KEY):
-        return Failure.model_validate(stored)
-    if not (stored := _compat.read_xcom(key, JOB_KEY)):
-        return None
+        failure = Failure.model_validate(stored)
+    elif stored := _compat.read_xcom(key, JOB_KEY):
+        failure = _examine(stored, reason, _mask_for(context, key))
+    else:
+        failure = None
+    if not (failure and failure.aftermath) and (outage := _compat.read_xcom(key, OUTAGE_KEY)):
+        return (failure or describe(reason)).model_copy(update={"aftermath": outage})
+    return failure
+
+
+def _with_outages(context: Any, failure: Failure) -> Failure:
+    """Add what the run's stranded deploys have left, such as one that was cleared with the task that then failed."""
+    with suppress(Exception):
+        dag = context["dag"]
+        deploys = {task.task_id for task in dag.tasks if getattr(upstream.class_of(task), "is_deploy", False)}
+        states = _compat.task_states(context) if deploys else {}
+        stranded = [task for task, state in states.items() if task[0] in deploys and state not in _UNDER_WAY]
+        for task_id, index in stranded[:_MOST_TASKS_TRIED]:
+            outage = _compat.read_xcom(TaskKey(dag.dag_id, task_id, context["run_id"], index), OUTAGE_KEY)
+            if outage and outage not in failure.aftermath:
+                failure = failure.model_copy(update={"aftermath": f"{failure.aftermath} {outage}".strip()})
+    return failure
+
+
+def _mask_for(context: Any, key: TaskKey) -> Mask:
+    """A mask that knows the parameters of the task and of the launches before it."""
+    mask = new_mask()
+    # Under `dag.test()`, a DAG's callback has a serialized DAG. The job's own description is then all there is.
+    with suppress(Exception):
+        for task in upstream.nearest_first(context["dag"].get_task(key.task_id)):
+            for parameters in upstream.parameters_of(task, context):
+                mask.learn_launch(parameters)
+    return mask
+
+
+def _examine(stored: Any, reason: str, mask: Mask) -> Failure:
     job = Job.model_validate(stored["job"])
     try:
-        client = Access(stored["connId"], None, None, None).client
+        client = Access.from_xcom(stored).client
     except DataflowError as error:
         return describe(reason, Evidence(job, unread=f"The job's errors could not be read. {error}"))
-    return run_blocking(_examine(client, job, reason))
-
-
-async def _examine(client: DataflowClient, job: Job, reason: str) -> Failure:
     try:
-        return await examine(client.trying(3), job, reason, mask=mask, seconds=_DATAFLOW_SECONDS, refresh=True)
+        return run_blocking(examine(client, job, reason, mask=mask, seconds=_DATAFLOW_SECONDS, refresh=True))
     finally:
-        await client.transport.aclose()
+        run_blocking(client.transport.aclose())
 
 
 def _task_line(key: TaskKey) -> str:

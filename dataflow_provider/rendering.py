@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import jinja2
-from jinja2 import defaults
+from jinja2 import defaults, meta
 from jinja2.sandbox import SandboxedEnvironment
 
 from dataflow_provider import _compat
@@ -23,6 +23,7 @@ from dataflow_provider.core.errors import InvalidInputError
 from dataflow_provider.core.values import Unrendered
 
 _NOTHING_THERE = "Check that the XCom or param that it reads has a value."
+_OF_THE_RUN = re.compile(r"(ds|ts|data_interval|prev)(_\w+)?|(logical|execution)_date|run_id|dag|dag_run|var|conn")
 
 
 def placeholder_pattern(dag: Any) -> re.Pattern[str]:
@@ -54,7 +55,7 @@ def as_typed(value: Any, placeholder: re.Pattern[str]) -> Any:
 
     if isinstance(value, Mapping) and (key := next((key for key in value if placeholder.search(str(key))), None)):
         raise InvalidInputError(f"has the key {values.shown(key)}, but only values are rendered. Use JSON text.")
-    return _map_leaves(_json_as_mapping(value, placeholder), mark)
+    return _map_leaves(json_as_mapping(value, placeholder), mark)
 
 
 @dataclass
@@ -68,7 +69,7 @@ class Renderer:
         if id(value) in self.resolved_ids:
             return value
         placeholder = placeholder_pattern(self.dag)
-        value = _json_as_mapping(value, placeholder)
+        value = json_as_mapping(value, placeholder)
 
         def render_leaf(leaf: Any) -> Any:
             if isinstance(leaf, str) and placeholder.search(leaf):
@@ -78,50 +79,50 @@ class Renderer:
         return _map_leaves(value, render_leaf)
 
     def _render_text(self, template: str, gaps: Gaps, *, is_field: bool) -> Any:
-        text, filled, found_nothing = self._evaluate(template)
+        text, filled = self._evaluate(template)
         is_whole = len(filled) == 1 and text.strip() == str(filled[0]).strip()
         if any(isinstance(value, (Mapping, list, tuple)) for value in filled):
             if is_whole and (is_field or gaps is not Gaps.REFUSE_NONE):
                 return filled[0]
             raise InvalidInputError("has a placeholder that is a list or a mapping. Use the filter join or tojson.")
-        if is_whole and gaps is Gaps.ASK_READER:
+        if is_whole and gaps is Gaps.ASK_READER and (filled[0] is None or not text.strip()):
             return text
-        # A filter or `~` hides a missing XCom in other text: "none", "gs://bucket/None".
-        disguise = r"None|NONE|\bnone\b" if found_nothing else r"^None$"
-        is_meant = "none" in template.lower()
-        for value in filled:
-            piece = str(value).strip()
-            if value is None or (re.search(disguise, piece) and not is_meant):
-                raise InvalidInputError(f"has a placeholder that rendered as None. {_NOTHING_THERE}")
-            if not piece and gaps is not Gaps.REFUSE_NONE:
-                raise InvalidInputError(f"has a placeholder that rendered as nothing. {_NOTHING_THERE}")
+        if any(value is None for value in filled) or self._spells_out_none(template, filled):
+            raise InvalidInputError(f"has a placeholder that rendered as None. {_NOTHING_THERE}")
+        if gaps is not Gaps.REFUSE_NONE and not all(str(value).strip() for value in filled):
+            raise InvalidInputError(f"has a placeholder that rendered as nothing. {_NOTHING_THERE}")
         return text
 
-    def _evaluate(self, template: str) -> tuple[str, list[Any], bool]:
-        """The text, what each placeholder gave, and whether a call or look-up on the way gave None."""
+    def _spells_out_none(self, template: str, filled: list[Any]) -> bool:
+        """Whether a filter or `~` has turned None into text, as in "gs://bucket/None".
+
+        The word can also be a value. So the template is evaluated again with `_Nothing` in place of each None.
+        """
+        if not (words := str(filled).lower().count("none")):
+            return False
+        try:
+            again = str(self._evaluate(template, _Nothing())[1]).lower()
+        except InvalidInputError:
+            # A filter such as tojson, which treats None as a value of its own.
+            return False
+        return _Nothing.TEXT in again and again.count("none") < words
+
+    def _evaluate(self, template: str, nothing: _Nothing | None = None) -> tuple[str, list[Any]]:
+        """The text, and what each placeholder gave. `nothing` stands in for every None that is looked up."""
         filled: list[Any] = []
-        looked_up: list[Any] = []
 
         @jinja2.pass_context  # Which also stops Jinja from evaluating constants in branches that are not taken.
         def record(_: Any, value: Any) -> Any:
             filled.append(value)
             return value
 
-        def watched(look_up: Callable[..., Any]) -> Callable[..., Any]:
-            def watch(*args: Any, **kwargs: Any) -> Any:
-                looked_up.append(look_up(*args, **kwargs))
-                return looked_up[-1]
-
-            return watch
-
         environment = text_environment(self.dag).overlay(finalize=record, keep_trailing_newline=True)
-        for method in ("call", "getattr", "getitem"):
-            setattr(environment, method, watched(getattr(environment, method)))
+        if nothing is not None:
+            _replace_none(environment, nothing)
         try:
-            text = _compat.render_text(environment.from_string(template), self.context)
+            return _compat.render_text(environment.from_string(template), self.context), filled
         except (jinja2.TemplateError, TypeError, ValueError) as error:
             raise InvalidInputError(f"could not be rendered: {error}.{_advice(error)}") from None
-        return text, filled, any(value is None for value in looked_up)
 
     def _resolve(self, reference: Any, gaps: Gaps) -> Any:
         try:
@@ -136,6 +137,48 @@ class Renderer:
         return "None" if value is None else value
 
 
+class _Nothing:
+    """Behaves as None does in a template, but can be recognised once it has become text."""
+
+    TEXT = "q7zmissingq7z"
+
+    def __repr__(self) -> str:
+        return self.TEXT
+
+    def __bool__(self) -> bool:
+        return False
+
+    def __eq__(self, other: object) -> bool:
+        return other is None or other is self
+
+    def __hash__(self) -> int:
+        return hash(None)
+
+
+def _replace_none(environment: jinja2.Environment, nothing: _Nothing) -> None:
+    def replacing(look_up: Callable[..., Any]) -> Callable[..., Any]:
+        return lambda *args, **kwargs: nothing if (found := look_up(*args, **kwargs)) is None else found
+
+    for method in ("call", "getattr", "getitem"):
+        setattr(environment, method, replacing(getattr(environment, method)))
+    variables = {"resolve_or_missing": replacing(environment.context_class.resolve_or_missing)}
+    environment.context_class = type("Context", (environment.context_class,), variables)
+    environment.tests = environment.tests | {"none": lambda value: value is None or value is nothing}
+
+
+def is_same_in_every_instance(value: Any, dag: Any, *, is_params_mapped: bool) -> bool:
+    """Whether a typed value is sure to render alike for all the instances of a mapped task."""
+    if not isinstance(value, str):
+        return not _is_reference(value)
+    try:
+        used = meta.find_undeclared_variables(text_environment(dag).parse(value))
+    except jinja2.TemplateError:
+        return False
+    return "random" not in value and all(
+        _OF_THE_RUN.fullmatch(name) or (name == "params" and not is_params_mapped) for name in used
+    )
+
+
 def _advice(error: Exception) -> str:
     if re.match(r"'(ds|ts|logical_date|data_interval)\w*' is undefined", str(error)):
         date = "{{ (dag_run.logical_date or dag_run.run_after) | ds }}"
@@ -148,7 +191,7 @@ def _is_reference(value: Any) -> bool:
     return callable(value) or (hasattr(value, "resolve") and not hasattr(value, "__fspath__"))
 
 
-def _json_as_mapping(value: Any, placeholder: re.Pattern[str]) -> Any:
+def json_as_mapping(value: Any, placeholder: re.Pattern[str]) -> Any:
     """Parse JSON text before rendering it, so that a quote in a rendered value cannot change its structure."""
     if isinstance(value, str) and re.match(r'\s*\{\s*"', value):
         with suppress(InvalidInputError):

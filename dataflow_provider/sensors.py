@@ -17,7 +17,7 @@ from dataflow_provider.core import arguments as rules
 from dataflow_provider.core.errors import DataflowError, InvalidInputError, WaitTimeoutError
 from dataflow_provider.core.record import Json
 from dataflow_provider.core.times import Duration, earliest, now
-from dataflow_provider.operators.base import JobTask, WaitingTask
+from dataflow_provider.operators.base import JobTask
 from dataflow_provider.operators.checks import MetricTask
 
 if TYPE_CHECKING:
@@ -49,7 +49,7 @@ def _one_interval(poll: Duration | None, poke: Duration | None, default_args: di
     return poke
 
 
-class DataflowSensor(JobTask, WaitingTask, BaseSensorOperator):
+class DataflowSensor(JobTask, BaseSensorOperator):
     """Arguments of the sensors. `soft_fail` skips the task on its timeout only. `mode="reschedule"` is used
     in place of deferring.
 
@@ -86,17 +86,17 @@ class DataflowSensor(JobTask, WaitingTask, BaseSensorOperator):
 
     @property
     def _keeps_notes(self) -> bool:
-        return bool(self.reschedule and vars(self)["log_messages"])
+        return bool(self.reschedule)
 
     def _mode(self, deferrable: bool) -> Mode:
         from dataflow_provider.operators.runtime import Mode
 
         return Mode.RESCHEDULE if self.reschedule else super()._mode(deferrable)
 
-    def _suspend(self, wait: Wait) -> NoReturn:
+    def _suspend(self, context: Any, wait: Wait) -> NoReturn:
         if self.reschedule:
             raise _compat.AirflowRescheduleException(earliest(wait.not_before, wait.deadline))  # type: ignore[no-untyped-call]
-        super()._suspend(wait)
+        super()._suspend(context, wait)
 
     def _raise_for_airflow(self, error: DataflowError) -> NoReturn:
         if type(error) is WaitTimeoutError:

@@ -6,30 +6,38 @@ import asyncio
 import functools
 import json
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AbstractAsyncContextManager, suppress
-from typing import Any
+from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
 from airflow.triggers.base import BaseTrigger, TriggerEvent
+from asgiref.sync import sync_to_async
 
 from dataflow_provider import _compat
-from dataflow_provider.client.abandoning import abandon, abandon_unanswered
+from dataflow_provider.client.abandoning import WANTS_ITS_JOB, abandon
 from dataflow_provider.client.api import DataflowClient
 from dataflow_provider.client.transport import Transport
 from dataflow_provider.client.waiting import Waiter
 from dataflow_provider.client.watcher import Watcher, shared_watcher
 from dataflow_provider.connections import load_settings_async
+from dataflow_provider.core.conditions import Reaches
 from dataflow_provider.core.jobs import Job
+from dataflow_provider.core.ownership import STARTUP_LIMIT
+from dataflow_provider.core.progress import Progress
 from dataflow_provider.core.record import Json
-from dataflow_provider.core.waits import Outcome, Wait, startup_allowance
-from dataflow_provider.flows.session import Progress
+from dataflow_provider.core.times import now
+from dataflow_provider.core.waits import Outcome, Wait, runs_on
+from dataflow_provider.host import base_url_digest, new_mask
+from dataflow_provider.links import JOB_KEY
 
-# Marked failed, or skipped by `dagrun_timeout`. After a clear it is the new try that deals with the job.
-GIVEN_UP = ("failed", "skipped")
+T = TypeVar("T")
 
-_STATE_QUERY_SECONDS = 15
+_QUERY_SECONDS = 15
 _STAY_SECONDS = 30
+# A try is on its way, but could still be called off before it has seen the job.
+_BETWEEN_TRIES = ("scheduled", "queued", "up_for_retry")
+_BETWEEN_TRIES_SECONDS = 2
 
 _turns: WeakKeyDictionary[asyncio.AbstractEventLoop, asyncio.Lock] = WeakKeyDictionary()
 
@@ -41,11 +49,19 @@ class DataflowTrigger(BaseTrigger):
     """Runs one wait, and hands the task's progress back with the outcome. It never launches a job."""
 
     def __init__(
-        self, *, conn_id: str, request_timeout: float | None, wait: Json, progress: Json, cancel_on_kill: bool
+        self,
+        *,
+        conn_id: str,
+        request_timeout: float | None,
+        wait: Json,
+        progress: Json,
+        cancel_on_kill: bool,
+        impersonation_chain: Sequence[str] = (),
     ) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
         self.conn_id = conn_id
         self.request_timeout = request_timeout
+        self.impersonation_chain = tuple(impersonation_chain)
         # As text, which takes a quarter of the memory: a triggerer holds thousands of these for hours.
         self._wait = json.dumps(wait)
         self._progress = json.dumps(progress)
@@ -62,19 +78,32 @@ class DataflowTrigger(BaseTrigger):
 
     def serialize(self) -> tuple[str, dict[str, Any]]:
         names = ("conn_id", "request_timeout", "wait", "progress", "cancel_on_kill")
-        return "dataflow_provider.triggers.DataflowTrigger", {name: getattr(self, name) for name in names}
+        arguments = {name: getattr(self, name) for name in names}
+        return "dataflow_provider.triggers.DataflowTrigger", arguments | {
+            "impersonation_chain": [*self.impersonation_chain]
+        }
 
     async def run(self) -> AsyncIterator[TriggerEvent]:
         wait = await _read_in_turn(self._wait)
         async with self._watcher(wait) as watcher:
+            waiter = Waiter(self._client(watcher), wait, self.log, new_mask() if wait.log_messages else None)
             try:
-                outcome = await Waiter(self._client(watcher), wait, self.log).run(watcher)
+                outcome = await waiter.run(watcher)
+                is_late = outcome.status == "timed_out" and isinstance(wait.condition, Reaches)
+                # Here, as no worker would come while the DAG is paused.
+                if is_late and self.cancel_on_kill and await self._is_current():
+                    outcome = outcome.model_copy(update={"fate": await self._abandon("The task ran out of time.")})
             except asyncio.CancelledError:
+                if not self.cancel_on_kill and (left := self.progress.get("outage") or runs_on(waiter.wait.job)):
+                    self.log.warning("This wait was ended, or moves to another triggerer. %s", left)
                 if not _compat.CALLS_TRIGGER_ON_KILL:
                     self._begin_ending()
                 raise
+        progress = self.progress
+        if progress.get("outage"):
+            self.log.warning("The task goes on once it has a worker. %s", progress["outage"])
         # In the event, because `dag.test()` and a deferral's timeout both drop `defer(kwargs=...)`.
-        yield TriggerEvent({"outcome": outcome.to_json(), "progress": self.progress})  # type: ignore[no-untyped-call]
+        yield TriggerEvent({"outcome": outcome.to_json(), "progress": progress})  # type: ignore[no-untyped-call]
 
     async def on_kill(self) -> None:
         self._begin_ending()
@@ -84,7 +113,7 @@ class DataflowTrigger(BaseTrigger):
     def _begin_ending(self) -> None:
         if self.cancel_on_kill:
             # A task of its own: Airflow cancels this one again every second, and a starting job refuses a cancel.
-            self._ending = asyncio.create_task(self._abandon_if_given_up())
+            self._ending = asyncio.create_task(self._abandon_if_unwanted())
             _endings.add(self._ending)
             self._ending.add_done_callback(_endings.discard)
 
@@ -95,29 +124,56 @@ class DataflowTrigger(BaseTrigger):
             with suppress(asyncio.CancelledError):
                 await asyncio.wait([self._ending], timeout=left)
 
-    async def _abandon_if_given_up(self) -> None:
-        # Airflow also ends a trigger when the task was marked successful, or when another triggerer took over.
+    async def _abandon_if_unwanted(self) -> None:
+        if await self._is_unwanted():
+            await self._abandon("The task was ended.")
+
+    async def _is_unwanted(self) -> bool:
+        """Airflow also ends a trigger when the task was marked successful, or when another triggerer took over."""
+        give_up_at = now() + STARTUP_LIMIT
         try:
-            state = await asyncio.wait_for(_compat.task_state_in_triggerer(self.task_instance), _STATE_QUERY_SECONDS)
+            while (state := await self._ask(_compat.task_state)) in _BETWEEN_TRIES and now() < give_up_at:  # noqa: ASYNC110
+                await asyncio.sleep(_BETWEEN_TRIES_SECONDS)
         except Exception as error:
             self.log.warning("The task's state could not be read (%r), so its job was left alone.", error)
-            return
-        if state not in GIVEN_UP:
+            return False
+        if state in WANTS_ITS_JOB:
             self.log.info("This trigger was stopped while the task is %s, so it left the job alone.", state)
-            return
-        wait = Wait.model_validate(self.wait)
-        progress = Progress.model_validate(self.progress)
+        return state not in WANTS_ITS_JOB
+
+    async def _is_current(self) -> bool:
+        """Whether the task still waits on this trigger. A triggerer that has stalled does not know otherwise."""
+
+        def is_current(ti: Any) -> bool:
+            announced = _compat.read_xcom(_compat.key_of(ti), JOB_KEY) or {}
+            return announced.get("tryNumber", ti.try_number) == ti.try_number and _compat.task_state(ti) == "deferred"
+
+        try:
+            return await self._ask(is_current)
+        except Exception:
+            # The worker that the event wakes cancels the job instead.
+            return False
+
+    async def _ask(self, question: Callable[[Any], T]) -> T:
+        return await asyncio.wait_for(sync_to_async(question)(self.task_instance), _QUERY_SECONDS)
+
+    async def _abandon(self, why: str) -> str:
+        wait, progress = Wait.model_validate(self.wait), Progress.model_validate(self.progress)
         async with self._watcher(wait) as watcher:
-            client = self._client(watcher)
-            if job := progress.job:
-                await abandon(client, job, wait.poll_interval, self.log)
-            elif intent := progress.intent:
-                patience = startup_allowance(wait.poll_interval)
-                await abandon_unanswered(client, intent, wait.poll_interval, self.log, patience=patience)
+            fate = await abandon(
+                self._client(watcher),
+                progress,
+                wait.poll_interval,
+                self.log,
+                base_url=base_url_digest(),
+                is_unwanted=self._is_unwanted,
+            )
+        self.log.warning("%s %s", why, fate or "It had launched no job.")
+        return fate
 
     def _watcher(self, wait: Wait) -> AbstractAsyncContextManager[Watcher]:
-        load_settings = functools.partial(load_settings_async, self.conn_id)
-        return shared_watcher(self.conn_id, wait.place, lambda: Transport(load_settings))
+        load_settings = functools.partial(load_settings_async, self.conn_id, self.impersonation_chain)
+        return shared_watcher((self.conn_id, self.impersonation_chain), wait.place, lambda: Transport(load_settings))
 
     def _client(self, watcher: Watcher) -> DataflowClient:
         return DataflowClient(watcher.transport, request_timeout=self.request_timeout)

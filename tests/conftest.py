@@ -18,6 +18,23 @@ def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: "stack" in item.fixturenames)
 
 
+@pytest.fixture
+def clock():
+    """`clock.advance(seconds)` and `clock.hurry(dataflow, call)`. A minute passes before each try of a `Task`."""
+    from tests.support import clock
+
+    with clock.movable():
+        yield clock
+
+
+@pytest.fixture(params=[False, True], ids=["kind", "unkind"])
+def unkind(request, dataflow, clock):
+    """Runs a test under both readings of what is not known about Dataflow."""
+    if request.param:
+        dataflow.settings.be_unkind()
+    return request.param
+
+
 @pytest.fixture(scope="session")
 def airflow_database():
     """Airflow's tables, made once for each process that needs them."""

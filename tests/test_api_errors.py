@@ -120,7 +120,7 @@ def test_a_read_outlasts_a_hiccup(dataflow, fault):
     job = dataflow.add_job("sales")
     dataflow.fail("get", **fault)
 
-    assert DataflowHook(request_timeout=1).get_job(job.id)["jobName"] == "sales"
+    assert DataflowHook(request_timeout=1).get_job(job.id, poll_interval=0.01)["jobName"] == "sales"
     assert len(dataflow.calls("get")) == 2
 
 

@@ -14,7 +14,7 @@ LAYERS = [
     {"client"},
     {"flows"},
     {"_compat"},
-    {"connections", "google_connections", "host", "links", "rendering", "sessions"},
+    {"connections", "google_connections", "host", "links", "rendering", "sessions", "upstream"},
     {"hooks", "triggers", "postmortem"},
     {"operators", "notifications", "checkup"},
     {"sensors"},

@@ -12,7 +12,7 @@ from dataflow_provider.core.alerts import PLAIN, alert_for
 from dataflow_provider.core.diagnosis import diagnose
 from dataflow_provider.core.jobs import Job
 from dataflow_provider.emulator import Script
-from dataflow_provider.host import mask
+from dataflow_provider.host import new_mask
 from dataflow_provider.sessions import Access
 
 WORKER = "Error message from worker: "
@@ -100,7 +100,7 @@ def examined(dataflow, job, **options):
     async def read():
         try:
             asked = Job.at(access.place(), job.id)
-            return await examine(access.client, asked, "It failed.", mask=mask, refresh=True, **options)
+            return await examine(access.client, asked, "It failed.", mask=new_mask(), refresh=True, **options)
         finally:
             await access.client.transport.aclose()
 
@@ -169,7 +169,7 @@ def test_a_launchers_traceback_is_put_together_from_info_lines(dataflow, page_si
     alert = examined(dataflow, failed(dataflow, CRASH, logs=logs))
 
     assert alert.cause.startswith("ValueError: no city") and "Flex launcher" in alert.hint
-    assert len(dataflow.calls("logs")) == (3 if page_size == 6 else 1)
+    assert len(dataflow.calls("logs")) == (11 if page_size == 6 else 1)
 
 
 def test_a_parameter_that_only_the_pipeline_rejects_is_the_cause(dataflow):
@@ -191,6 +191,30 @@ def test_denied_logs_give_the_role_and_the_link(dataflow):
 
     assert alert.cause == CRASH
     assert "roles/logging.viewer" in alert.summary and f"Job's logs: {alert.logs_url}" in alert.summary
+
+
+def test_logs_are_read_past_empty_pages_and_the_rate_limit(dataflow):
+    dataflow.settings.message_page_size, dataflow.settings.empty_pages = 1, True
+    dataflow.fail("logs", 429, skip=2, times=4)
+
+    alert = examined(dataflow, failed(dataflow, CRASH, logs=["KeyError: 'day'", *["Exiting"] * 5]))
+
+    assert alert.cause == "KeyError: 'day'"
+
+
+def test_logs_that_are_cut_short_say_so_and_give_what_was_read(dataflow):
+    dataflow.settings.message_page_size = 1
+    dataflow.fail("logs", 429, skip=1, times=None)
+
+    alert = examined(dataflow, failed(dataflow, CRASH, logs=["Installing", "KeyError: 'day'"]), seconds=4.5)
+
+    assert alert.cause == "KeyError: 'day'" and "could not be read in full" in alert.summary
+
+
+def test_more_log_lines_than_are_read_are_said_to_be_so(dataflow):
+    alert = examined(dataflow, failed(dataflow, CRASH, logs=["KeyError: 'day'", *["Exiting"] * 700]))
+
+    assert "Only the last 600 lines" in alert.summary
 
 
 def test_logs_that_never_answer_do_not_hold_the_alert(dataflow):

@@ -208,3 +208,9 @@ def test_no_option_is_ignored(arguments, complaint):
 
     assert result.returncode == 1
     assert complaint in result.stderr
+
+
+def test_a_template_in_a_flex_folder_is_tried_as_flex(dataflow, check):
+    dataflow.add_template(path := "gs://dataflow-templates/latest/flex/Yaml_Template", Script.succeeds(), kind="flex")
+
+    assert "as a Flex template" in check(path)["Launch"]

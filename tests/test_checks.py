@@ -176,14 +176,63 @@ def test_numbers_come_from_templates_and_xcoms_and_a_missing_one_is_refused(data
         assert "at_least" in str(run[name].error) and run[name].try_number == 1
 
 
-def test_one_batch_worker_for_an_hour_costs_14_cents(dataflow):
+def test_one_batch_worker_with_its_disk_costs_15_cents_an_hour(dataflow):
     job = job_with(dataflow, ONE_WORKER_HOUR | {"TotalPdUsage": 250 * 3600})
 
     cost = drive(DataflowJobCostOperator, job_id=job.id).value
 
-    assert cost["usage"] == {"vcpuHours": 2, "memoryGibHours": 7.5, "shuffleGib": 0, "streamingGib": 0}
-    assert (round(cost["estimatedCost"], 2), cost["currency"]) == (0.14, "USD")
-    assert "batch list prices for Iowa" in cost["basis"] and "No disks" in cost["basis"]
+    assert {key: amount for key, amount in cost["usage"].items() if amount} == {
+        "vcpuHours": 2,
+        "memoryGibHours": 7.5,
+        "diskGibHours": 250,
+    }
+    assert (cost["estimatedCost"], cost["currency"], cost["unpriced"]) == (0.1522, "USD", [])
+    assert "batch list prices for Iowa" in cost["basis"]
+
+
+RESOURCE_BASED = {"streamingMode": "STREAMING_MODE_AT_LEAST_ONCE"}
+PRIME = {"additionalExperiments": ["enable_prime"]}
+T4 = {"additionalExperiments": ["worker_accelerator=type:nvidia-tesla-t4;count:1;install-nvidia-driver"]}
+
+
+@pytest.mark.parametrize(
+    ("environment", "metrics", "amount", "unpriced"),
+    [
+        pytest.param({"flexrsGoal": "FLEXRS_COST_OPTIMIZED"}, {}, 0.0832, [], id="FlexRS"),
+        pytest.param(PRIME, {"TotalDcuUsage": 2_000_000}, 0.12, [], id="Prime"),
+        pytest.param({}, {"TotalDcuUsage": 2_000_000}, 0.1387, [], id="units that are reported but not billed"),
+        pytest.param(PRIME, {}, 0, ["dataComputeUnits"], id="Prime with no units"),
+        pytest.param(RESOURCE_BASED, {"TotalSeCuUsage": 1, "TotalStreamingDataProcessed": 9}, 0.2537, [], id="units"),
+        pytest.param(RESOURCE_BASED, {"TotalSeCuUsage": 1e6}, 0.1647, ["streamingComputeUnits"], id="another scale"),
+        pytest.param(T4, {"TotalGpuTime": 3600}, 0.5587, [], id="GPU"),
+        pytest.param({}, {"TotalGpuTime": 3600}, 0.1387, ["gpuHours"], id="GPU of no known model"),
+        pytest.param({}, {"TotalSsdUsage": 3_600_000}, 0.4367, [], id="SSD"),
+    ],
+)
+def test_a_job_is_priced_as_it_is_billed(dataflow, environment, metrics, amount, unpriced):
+    script = Script([Step("DONE", metrics=ONE_WORKER_HOUR | metrics)], streaming=environment is RESOURCE_BASED)
+    job = dataflow.add_job("sales", script=script, environment=environment)
+
+    cost = DataflowHook().job_cost(job.id)
+
+    assert (cost["estimatedCost"], cost["unpriced"]) == (amount, unpriced)
+    assert all(f"leaves out {key}" in cost["basis"] for key in unpriced)
+
+
+def test_the_basis_says_while_usage_may_be_incomplete(dataflow, clock):
+    job = job_with(dataflow, ONE_WORKER_HOUR)
+    assert "may be incomplete" in DataflowHook().job_cost(job.id)["basis"]
+
+    clock.advance(11 * 60)
+
+    assert "incomplete" not in DataflowHook().job_cost(job.id)["basis"]
+
+
+def test_a_streaming_job_that_commits_no_metric_can_be_checked(dataflow):
+    dataflow.settings.commit_streaming_metrics = False
+    job = job_with(dataflow, {"rows": 5}, "RUNNING", streaming=True)
+
+    assert DataflowHook().check_metric(job.id, metric="rows", at_least=5)["value"] == 5
 
 
 @pytest.mark.parametrize(

@@ -246,3 +246,7 @@ def test_airflow_defers_on_a_google_connection_and_a_beam_result(dataflow, conne
     assert wait.deferrals
     assert {call.identity for call in dataflow.calls("get")} == {TARGET}
     assert key["private_key"].splitlines()[1] not in repr(wait)
+
+
+def test_project_id_is_read_as_the_project(connect, key):
+    assert connect(keyfile_dict=key, project_id="other-project").place.project_id == "other-project"

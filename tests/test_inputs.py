@@ -22,6 +22,7 @@ STOP = operators.DataflowStopJobOperator, {"requested_state": "drained"}
 LIST = operators.DataflowListJobsOperator, {}
 METRICS = operators.DataflowGetJobMetricsOperator, {"job_id": "1"}
 MESSAGES = operators.DataflowListJobMessagesOperator, {"job_id": "1"}
+DEPLOY = "DataflowDeployStreamingJobOperator"
 CONSOLE = "https://console.cloud.google.com"
 NAME = re.compile(r"[a-z]([-a-z0-9]{0,1022}[a-z0-9])?")
 
@@ -68,6 +69,19 @@ WRONG = [
     (FLEX, {"environment": {"workerRegion": "us-east1", "workerZone": "us-east1-b"}}, "Keep one"),
     (FLEX, {"environment": {"bypassTempDirValidation": True}}, "only classic"),
     (CLASSIC, {"environment": {"sdk_container_image": "image"}}, "only Flex"),
+    (FLEX, {"environment": {"additionalExperiments": ["create_or_update_job"]}}, DEPLOY),
+    (FLEX, {"environment": {"additionalExperiments": ["a", "update_strategy_parallel_job_update"]}}, DEPLOY),
+    (FLEX, {"environment": {"additionalExperiments": ["parallel_replace_job_max_stop_duration=1m"]}}, DEPLOY),
+    (FLEX, {"parameters": {"dataflow_service_options": "a,parallel_replace_job_name=b"}}, DEPLOY),
+    (FLEX, {"environment": {"additionalPipelineOptions": ["--update"]}}, DEPLOY),
+    (CLASSIC, {"parameters": {"update": "true"}}, DEPLOY),
+    (FLEX, {"parameters": {"labels": "{}"}}, "labels="),
+    (FLEX, {"environment": {"additionalPipelineOptions": ["labels=a=b"]}}, "labels="),
+    (FLEX, {"environment": {"region": "us-east1"}}, "region= to the task"),
+    (FLEX, {"subnetwork": "subnetwork=regions/r/subnetworks/s"}, "only its value"),
+    (FLEX, {"gcp_conn_id": "google"}, "dataflow_conn_id"),
+    (GET, {"location": "us-east1", "job_id": "1"}, "region"),
+    (FLEX, {"impersonation_chain": "deployer"}, "e-mail"),
     (FLEX, {"wait": "maybe"}, "True or False"),
     (FLEX, {"poll_interval": 0}, "more than 0"),
     (FLEX, {"timeout": timedelta(seconds=-1)}, "seconds or a timedelta"),

@@ -45,14 +45,14 @@ def test_a_note_lasts_through_a_retry_and_goes_when_the_task_finishes(dataflow, 
     assert (notes(), len(finished)) == ([], 1)
 
 
-def test_a_deploy_leaves_no_note(dataflow, run_dag, notes):
+def test_a_deploy_leaves_only_the_record_of_its_name(dataflow, run_dag, notes):
     dataflow.add_template(TEMPLATE, Script.streams())
     old = dataflow.add_job("sales", streaming=True)
     with DAG("sales") as dag:
         DataflowDeployStreamingJobOperator(**LAUNCH, strategy="drain", stable_for=0)
 
     assert run_dag(dag)["task"].value["jobId"] != old.id
-    assert notes() == []
+    assert notes() == ["deployed"]
 
 
 def test_a_launch_through_the_hook_leaves_no_note(dataflow, run_dag, notes):

@@ -1,5 +1,6 @@
 """What an installed version has stored, a later one must still read. Add to these literals; never edit one."""
 
+import json
 from datetime import datetime, timezone
 
 import pytest
@@ -56,6 +57,8 @@ NOTE = {
 CLEAR_NOTE = {"dataflow_cleared_2b605b97f24796186071": '{"series": "f0d7c93ed12e9624bfcf-2", "tryNumber": 1}'}
 DEPLOY = {"template_spec_path": TEMPLATE, "job_name": "sales", "stable_for": 0, "poll_interval": 0.01}
 DEPLOY_LABELS = LABELS | {"airflow-settings": "42271ccee3cea76f9af7d12a7c90e50c"}
+NAME_LABEL = {"airflow-name": "7f1874f753ac22f2c4c0"}
+DEPLOYED_KEY = "dataflow_deployed_e5731b41b4abe494a0ff"
 HANDOVER_KEY = "dataflow_handover_2b605b97f24796186071"
 HANDOVER = {
     "series": "f0d7c93ed12e9624bfcf-2",
@@ -285,7 +288,7 @@ def test_a_deploy_still_writes_its_labels_and_its_handover(dataflow):
 
     result = task.run()
 
-    assert result.value["labels"] == DEPLOY_LABELS | {"airflow-replaces": old.id}
+    assert result.value["labels"] == DEPLOY_LABELS | NAME_LABEL | {"airflow-replaces": old.id}
     assert (
         task.store[HANDOVER_KEY].items()
         >= (
@@ -293,6 +296,9 @@ def test_a_deploy_still_writes_its_labels_and_its_handover(dataflow):
         ).items()
     )
     assert result.triggers[-1]["progress"].keys() >= DEPLOY_PROGRESS.keys()
+    assert json.loads(task.variables[DEPLOYED_KEY]) == {
+        "jobs": {result.value["jobId"]: {"settings": DEPLOY_LABELS["airflow-settings"], "isStable": True}}
+    }
 
 
 @pytest.mark.parametrize("kept_in", ["note", "event"])

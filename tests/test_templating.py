@@ -5,8 +5,13 @@ from datetime import datetime, timezone
 import pytest
 from airflow.providers.common.compat.sdk import DAG, task
 
-from dataflow_provider.emulator import Script
-from dataflow_provider.operators import DataflowGetJobOperator, DataflowLaunchFlexTemplateOperator
+from dataflow_provider.emulator import Script, Step
+from dataflow_provider.operators import (
+    DataflowGetJobOperator,
+    DataflowLaunchFlexTemplateOperator,
+    DataflowMetricCheckOperator,
+)
+from dataflow_provider.sensors import DataflowJobSensor
 
 pytestmark = pytest.mark.slow
 
@@ -112,3 +117,85 @@ def test_a_missing_xcom_is_noticed_behind_a_filter_but_a_fallback_is_used(datafl
     assert all("rendered as None" in str(run[name].error) for name in ("trimmed", "joined", "lowered"))
     assert "tojson" in str(run["list"].error)
     assert [job.parameters for job in dataflow.jobs] == [{"compression": "NONE"}]
+
+
+def test_none_is_told_from_the_word_by_what_was_looked_up_and_not_by_the_templates_text(dataflow, run_dag):
+    dataflow.add_template(TEMPLATE, Script.holds("RUNNING"))
+    with DAG("words", params={"c": "NONE"}) as dag:
+        launch("missing", parameters={"a": "{{ 'gs://b/' ~ ti.xcom_pull('nonempty') }}"})
+        launch("word", parameters={"a": "{{ dag_run.conf.get('c') or params.c }}"})
+
+    run = run_dag(dag)
+
+    assert "rendered as None" in str(run["missing"].error)
+    assert [job.parameters for job in dataflow.jobs] == [{"a": "NONE"}]
+
+
+def test_numbers_and_labels_that_are_filled_in_are_made_to_fit(dataflow, run_dag):
+    dataflow.add_template(TEMPLATE, Script.holds("RUNNING"))
+    with DAG("fitted") as dag:
+        launch("launch", parameters={"limit": task(lambda: 5, task_id="count")()}, labels={"run": "{{ ts }}"})
+
+    job = dataflow.job(run_dag(dag, logical_date=DAY)["launch"].value["jobId"])
+
+    assert job.parameters == {"limit": "5"} and job.labels["run"].startswith("2026-01-31t00")
+
+
+def test_every_key_of_a_result_is_an_output(dataflow, run_dag):
+    dataflow.add_template(TEMPLATE, Script(["DONE"], metrics={"rows": 7}))
+    with DAG("outputs") as dag:
+        launched = launch("launch").output
+        check = DataflowMetricCheckOperator(task_id="check", job_id=launched, metric="rows", equals=7)
+        task(lambda *given: list(given), task_id="read")(launched["jobUrl"], check.output["value"])
+
+    run = run_dag(dag)
+
+    assert run["read"].value == [run["launch"].value["jobUrl"], 7]
+
+
+def test_mapped_siblings_must_have_names_of_their_own(dataflow, run_dag):
+    dataflow.add_template(TEMPLATE, Script(["DONE"]))
+    both = [{"city": "a"}, {"city": "b"}]
+    with DAG("siblings", default_args={"template_spec_path": TEMPLATE, "retries": 1}) as dag:
+        partial = DataflowLaunchFlexTemplateOperator.partial
+        partial(task_id="shared", job_name="load-{{ ds }}").expand(parameters=both)
+        partial(task_id="own", job_name="load-{{ ti.map_index }}").expand(parameters=both)
+        partial(task_id="regions", job_name="load-{{ ds }}").expand(region=["us-east1", "us-west1"])
+
+    run = run_dag(dag, logical_date=DAY)
+
+    for index in (0, 1):
+        assert "their own names" in str(run["shared", index].error) and run["shared", index].try_number == 1
+        assert run["own", index].value and run["regions", index].value
+    assert len(dataflow.jobs) == 4
+
+
+def test_what_expand_kwargs_takes_from_xcom_is_not_a_template(dataflow, run_dag):
+    dataflow.add_template(TEMPLATE, Script(["DONE"]))
+    with DAG("kwargs") as dag:
+        work = task(lambda: [{"parameters": {"greeting": "Hi {{ name }}"}}], task_id="source")()
+        DataflowLaunchFlexTemplateOperator.partial(task_id="launch", template_spec_path=TEMPLATE).expand_kwargs(work)
+
+    assert dataflow.job(run_dag(dag)["launch", 0].value["jobId"]).parameters == {"greeting": "Hi {{ name }}"}
+
+
+@pytest.mark.parametrize("kind", ["launch", "retry", "sensor"])
+def test_a_value_that_is_gone_once_there_is_a_job_changes_no_verdict(dataflow, run_dag, monkeypatch, kind):
+    script = Script([Step("RUNNING", polls=3), "DONE"])
+    dataflow.add_template(TEMPLATE, script)
+    monkeypatch.setenv("AIRFLOW_VAR_VALUE", dataflow.add_job("other", script=script).id)
+    dataflow.after(["launch", "get"], lambda _: monkeypatch.delenv("AIRFLOW_VAR_VALUE"))
+
+    def fail_the_first_try(context, result):
+        assert kind != "retry" or context["ti"].try_number > 1
+
+    with DAG("gone", default_args={"poll_interval": 0.01, "retries": int(kind == "retry")}) as dag:
+        if kind == "sensor":
+            DataflowJobSensor(task_id="task", job_id="{{ var.value.value }}")
+        else:
+            launch("task", parameters={"a": "{{ var.value.value }}"}, wait=True, post_execute=fail_the_first_try)
+
+    result = run_dag(dag)["task"]
+
+    assert result.value["currentState"] == "JOB_STATE_DONE" and result.deferrals
+    assert (len(dataflow.calls("launch")), result.try_number) == (int(kind != "sensor"), 1 + (kind == "retry"))

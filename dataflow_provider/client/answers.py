@@ -8,11 +8,10 @@ from typing import Any, NamedTuple
 import httpx
 
 from dataflow_provider.core import errors
+from dataflow_provider.core.diagnosis import is_jobs_quota
 from dataflow_provider.core.failures import shorten
 from dataflow_provider.core.jobs import Place
 from dataflow_provider.core.record import Json
-
-JOBS_QUOTA = "jobs-per-project"
 
 
 class Call(NamedTuple):
@@ -31,8 +30,6 @@ class Call(NamedTuple):
         return self.permission.startswith("logging.")
 
     def with_page(self, token: str) -> Call:
-        if self.body:
-            return self._replace(body=self.body | {"pageToken": token})
         return self._replace(query=(self.query or {}) | {"pageToken": token})
 
     def problem(self, what: str) -> str:
@@ -72,7 +69,7 @@ def _text_of(error: Json) -> str:
 
 def _classify(call: Call, code: int, error: Json, said: str) -> tuple[type[errors.DataflowError], str]:
     # Which status the concurrent-jobs quota comes with is not documented.
-    if code == 429 or JOBS_QUOTA in str(error.get("message")):
+    if code == 429 or is_jobs_quota(str(error.get("message"))):
         return errors.QuotaError, ""
     if code == 401:
         return errors.CredentialsError, "Check the connection's key, or the default credentials."

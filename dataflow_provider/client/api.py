@@ -7,18 +7,28 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from urllib.parse import quote
 
-from dataflow_provider.client.answers import JOBS_QUOTA, Call
+from dataflow_provider.client.answers import Call
 from dataflow_provider.client.transport import Transport
 from dataflow_provider.core import messages
-from dataflow_provider.core.errors import QuotaError, TransientError, WrongRegionError
+from dataflow_provider.core.description import Description
+from dataflow_provider.core.diagnosis import is_jobs_quota
+from dataflow_provider.core.errors import (
+    JobError,
+    NotFoundError,
+    PermissionDeniedError,
+    QuotaError,
+    RejectedError,
+    TransientError,
+    WrongRegionError,
+)
 from dataflow_provider.core.jobs import Job, Place
 from dataflow_provider.core.launch_request import LaunchRequest
 from dataflow_provider.core.logs import log_filter
 from dataflow_provider.core.record import Json
-from dataflow_provider.core.times import format_time
+from dataflow_provider.core.times import DataflowClock, format_time
 
-# They span about 45 seconds.
-ATTEMPTS = 9
+# They span about a second. A task that needs more waits without its worker.
+ATTEMPTS = 4
 _PAGE_SIZE = 1000
 _LOG_PAGE_SIZE = 200
 
@@ -29,6 +39,10 @@ class DataflowClient:
     attempts: int = ATTEMPTS
     # Overrides the connection's.
     request_timeout: float | None = None
+
+    @property
+    def clock(self) -> DataflowClock:
+        return self.transport.clock
 
     def trying(self, attempts: int) -> DataflowClient:
         """For a caller with its own way to try again later."""
@@ -41,17 +55,34 @@ class DataflowClient:
         return _job_in(answer.get("job", {}), call)
 
     async def validate(self, place: Place, request: LaunchRequest) -> None:
+        call = _launch_call(place, request, validate_only=True)
         try:
-            await self._send(_launch_call(place, request, validate_only=True))
+            answer = await self._send(call)
         except QuotaError as error:
             # No room for one more job says nothing against the launch, and may last while the old job runs.
-            if JOBS_QUOTA not in str(error):
+            if not is_jobs_quota(str(error)):
                 raise
+            return
+        if answer.get("job", {}).get("id"):
+            job = Job.from_api(answer["job"], place)
+            raise JobError(
+                f"Dataflow was asked only to validate the launch, but answered with job {job}. "
+                f"If that job runs, stop it: {job.url}"
+            )
 
     async def get_job(self, job: Job) -> Job:
         # The default view: JOB_VIEW_ALL is huge, and is refused for a job that failed to start.
         call = Call(f"get job {job.id}", job.place, "dataflow.jobs.get", "GET", _job_path(job))
         return _job_in(await self._send(call), call)
+
+    async def describe_job(self, job: Job) -> Description:
+        """Empty if Dataflow refuses the view, as it can for a job that failed to start."""
+        query = {"view": "JOB_VIEW_DESCRIPTION"}
+        call = Call(f"describe job {job.id}", job.place, "dataflow.jobs.get", "GET", _job_path(job), query)
+        try:
+            return Description.from_api(await self._send(call))
+        except (RejectedError, PermissionDeniedError, NotFoundError):
+            return Description()
 
     async def request_state(self, job: Job, state: str) -> None:
         """The answer says nothing true about the job, so it is dropped."""
@@ -104,16 +135,19 @@ class DataflowClient:
         query = _query(minimumImportance=importance, startTime=since, endTime=until, pageSize=_PAGE_SIZE)
         return self._pages(Call(action, job.place, "dataflow.messages.list", "GET", path, query))
 
-    def log_pages(self, job: Job, *, errors_only: bool) -> AsyncIterator[Json]:
-        """From Cloud Logging, newest first."""
+    async def log_page(self, job: Job, *, errors_only: bool, log: str, token: str) -> Json:
+        """From Cloud Logging, newest first. `log` names one of the job's logs, or is empty for all."""
         body = {
             "resourceNames": [f"projects/{job.project_id}"],
-            "filter": log_filter(job, errors_only=errors_only),
+            "filter": log_filter(job, errors_only=errors_only, log=log),
             "orderBy": "timestamp desc",
             "pageSize": _LOG_PAGE_SIZE,
+            **({"pageToken": token} if token else {}),
         }
         action = f"read the logs of job {job.id}"
-        return self._pages(Call(action, job.place, "logging.logEntries.list", "POST", "/v2/entries:list", body=body))
+        return await self._send(
+            Call(action, job.place, "logging.logEntries.list", "POST", "/v2/entries:list", body=body)
+        )
 
     async def _send(self, call: Call) -> Json:
         return await self.transport.send(call, attempts=self.attempts, timeout=self.request_timeout)

@@ -10,10 +10,11 @@ from itertools import islice
 
 from dataflow_provider.client.api import DataflowClient
 from dataflow_provider.core.diagnosis import diagnose_logs, explains, ranked
-from dataflow_provider.core.errors import DataflowError, PermissionDeniedError
+from dataflow_provider.core.errors import DataflowError, PermissionDeniedError, QuotaError, TransientError
 from dataflow_provider.core.failures import Evidence, Failure, describe, without_middle
 from dataflow_provider.core.jobs import Job
 from dataflow_provider.core.logs import log_line
+from dataflow_provider.core.masking import Mask
 from dataflow_provider.core.record import Json
 from dataflow_provider.core.times import now, parse_time
 
@@ -22,7 +23,8 @@ _MOST_PAGES_WHILE_WAITING = 3
 _MOST_ERRORS_KEPT = 100
 _LONGEST_TEXT = 32_000
 _LAST_MOMENTS = timedelta(minutes=1)
-_MOST_LOG_PAGES = 3
+_MOST_LOG_LINES = 600
+_LOG_QUOTA_PAUSE_SECONDS = 2
 
 
 async def is_explained(client: DataflowClient, job: Job) -> bool:
@@ -41,7 +43,7 @@ async def examine(
     job: Job,
     reason: str,
     *,
-    mask: Callable[[str], str],
+    mask: Mask,
     seconds: float = 60,
     refresh: bool = False,
     blame: Callable[[str], bool] | None = None,
@@ -49,22 +51,40 @@ async def examine(
     """Never fails, and takes at most `seconds`. `refresh` reads the job first; `blame` picks the errors that count."""
     evidence = Evidence(job, blames_errors=blame is not None)
     reading = "The job's errors"
+
+    async def read_errors() -> None:
+        await learn_parameters(client, job, mask)
+        await _read_errors(client, evidence, seconds / 3, refresh, blame)
+
     try:
-        await asyncio.wait_for(_read_errors(client, evidence, seconds / 3, refresh, blame), seconds * 2 / 3)
+        await asyncio.wait_for(read_errors(), seconds * 2 / 3)
         if evidence.needs_logs:
             reading = "The job's logs, which may have the cause,"
-            await asyncio.wait_for(_read_logs(client.trying(3), evidence, mask), seconds / 3)
+            await _read_logs(client, evidence, mask, seconds / 3)
     except (DataflowError, asyncio.TimeoutError) as error:
-        evidence.unread = f"{reading} could not be read. {_why_unread(error)}"
+        evidence.unread = f"{reading} could not be read in full. {_why_unread(error)}"
     # Masked before they are cut to size, as half a secret is no longer recognised.
     evidence.errors = {mask(error): count for error, count in evidence.errors.items()}
     return describe(reason, evidence)
+
+
+async def learn_parameters(client: DataflowClient, job: Job, mask: Mask) -> None:
+    """Teach `mask` the job's parameters. If this raises, the job's text cannot be shown."""
+    if job.id in mask.described:
+        return
+    try:
+        mask.learn_description(job.id, (await client.describe_job(job)).options, {})
+    except TransientError:
+        if mask.spans is None:
+            raise
 
 
 def _why_unread(error: Exception) -> str:
     # An alert has no room for the whole refusal, and the advice at its end is what matters.
     if isinstance(error, PermissionDeniedError):
         return f"That was denied. {error.advice}"
+    if isinstance(error, QuotaError):
+        return "The project's quota of reads was used up."
     return str(error) or "No answer came in time."
 
 
@@ -75,7 +95,7 @@ async def _read_errors(
     assert evidence.job is not None
     job = evidence.job = await client.get_job(evidence.job) if refresh else evidence.job
 
-    last_moments = (job.in_state_since if job.has_ended else now()) - _LAST_MOMENTS
+    last_moments = (job.in_state_since if job.has_ended else client.clock.now()) - _LAST_MOMENTS
     skip_at = now() + timedelta(seconds=seconds)
     pages, may_skip = client.message_pages(job), True
     for number in range(1, 2 * _MOST_PAGES + 1):
@@ -98,15 +118,41 @@ def _errors_in(page: Json) -> list[str]:
     return [without_middle(body.get("messageText", ""), _LONGEST_TEXT) for body in page.get("jobMessages", [])]
 
 
-async def _read_logs(client: DataflowClient, evidence: Evidence, mask: Callable[[str], str]) -> None:
-    assert evidence.job is not None
+async def _read_logs(client: DataflowClient, evidence: Evidence, mask: Mask, seconds: float) -> None:
+    """What was read is used even if this raises."""
     lines: list[tuple[str, str]] = []
-    pages = 0
-    # A launcher's traceback is often logged as INFO. Workers log far too much at that level.
-    async for page in client.log_pages(evidence.job, errors_only=not evidence.failed_in_launcher):
-        for severity, text in map(log_line, page.get("entries", [])):
-            lines.append((severity, mask(without_middle(text, _LONGEST_TEXT))))
-        pages += 1
-        if pages >= _MOST_LOG_PAGES:
-            break
-    evidence.from_logs = diagnose_logs(lines[::-1])
+    refusal: QuotaError | None = None
+
+    async def read(*, errors_only: bool, log: str = "") -> None:
+        nonlocal refusal
+        assert evidence.job is not None
+        lines.clear()
+        token = ""
+        # An empty page with a token only means that Logging is still searching.
+        while len(lines) < _MOST_LOG_LINES:
+            try:
+                page = await client.log_page(evidence.job, errors_only=errors_only, log=log, token=token)
+            except QuotaError as error:
+                refusal = error
+                await asyncio.sleep(_LOG_QUOTA_PAUSE_SECONDS)
+                continue
+            refusal = None
+            for severity, text in map(log_line, page.get("entries", [])):
+                lines.append((severity, mask(without_middle(text, _LONGEST_TEXT))))
+            if not (token := page.get("nextPageToken", "")):
+                return
+        if not diagnose_logs(lines[::-1]):
+            evidence.unread = f"Only the last {len(lines)} lines of the job's logs were read."
+
+    async def read_all() -> None:
+        # A launcher's traceback is often logged as INFO. Workers log far too much at that level, but for their start.
+        await read(errors_only=not evidence.failed_in_launcher)
+        if evidence.blames_errors and not diagnose_logs(lines[::-1]):
+            await read(errors_only=False, log="worker-startup")
+
+    try:
+        await asyncio.wait_for(read_all(), seconds)
+    except asyncio.TimeoutError as timeout:
+        raise refusal or timeout from None
+    finally:
+        evidence.from_logs = diagnose_logs(lines[::-1])

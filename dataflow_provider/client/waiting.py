@@ -3,21 +3,21 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable
 from datetime import datetime, timedelta
-from typing import Any, Protocol
 
 from dataflow_provider.client.api import DataflowClient
 from dataflow_provider.client.evidence import is_explained
+from dataflow_provider.client.finding import find_named
+from dataflow_provider.client.message_log import Log, MessageLog
 from dataflow_provider.client.observing import Observer
 from dataflow_provider.client.watcher import Glimpse, Watcher
 from dataflow_provider.core import errors, states
 from dataflow_provider.core.conditions import Appears, Ends, JobCondition, Pause, Reaches, Starts, Verdict
-from dataflow_provider.core.failures import without_url_passwords
-from dataflow_provider.core.jobs import Job, newest, pick_by_name
-from dataflow_provider.core.tails import Tail
-from dataflow_provider.core.times import earliest, format_time, now
-from dataflow_provider.core.waits import Outcome, Wait
+from dataflow_provider.core.jobs import Job
+from dataflow_provider.core.masking import Mask
+from dataflow_provider.core.namesakes import JobName
+from dataflow_provider.core.times import earliest, now
+from dataflow_provider.core.waits import MISSING_AT_MOST, Outcome, Wait
 
 # The error that explains a failure can come this long after the state FAILED.
 _ERRORS_TRAIL_BY = timedelta(seconds=50)
@@ -28,18 +28,12 @@ _REFUSALS_BELIEVED = 10
 _REFUSAL_INTERVALS = (timedelta(seconds=0.5), timedelta(seconds=6))
 
 
-class Log(Protocol):
-    def info(self, message: str, /, *args: Any) -> object: ...
-    def warning(self, message: str, /, *args: Any) -> object: ...
-
-
 class Waiter:
-    def __init__(
-        self, client: DataflowClient, wait: Wait, log: Log, mask: Callable[[str], str] = without_url_passwords
-    ) -> None:
+    def __init__(self, client: DataflowClient, wait: Wait, log: Log, mask: Mask | None = None) -> None:
         self.wait = wait
-        self._mask = mask
-        self._has_missed_messages = False
+        self._messages = (
+            MessageLog(client, wait.log_messages, log, mask or Mask(), wait.secrets) if wait.log_messages else None
+        )
         # The next poll is the retry.
         self._client = client.trying(1)
         self._observer = Observer(self._client)
@@ -47,6 +41,8 @@ class Waiter:
         self._watcher: Watcher | None = None
         # Whether the last look judged the job, and found only that the wait goes on.
         self._is_waiting = False
+        self._is_requesting = False
+        self._has_looked_up = wait.not_before is not None
         self._refusals = 0
         self._trouble = ""
         self._last_note = ""
@@ -85,15 +81,17 @@ class Waiter:
         """Poll once. None means that the wait goes on."""
         outcome = await self._decide(glimpse)
         # Afterwards, so that the last look has the job's last words.
-        if self.wait.log_messages and self.wait.job and not self._trouble:
-            await self._log_messages(self.wait.job, self.wait.log_messages, is_last=outcome is not None)
-        return outcome and outcome.model_copy(update={"tail": self.wait.tail})
+        if self._messages and self.wait.job and not self._trouble:
+            tail = await self._messages.copy(self.wait.job, self.wait.tail, is_last=outcome is not None)
+            self.wait = self.wait.model_copy(update={"tail": tail})
+        has_withheld = bool(self._messages and self._messages.is_withholding)
+        return outcome and outcome.model_copy(update={"tail": self.wait.tail, "has_withheld_messages": has_withheld})
 
     async def _decide(self, glimpse: Glimpse) -> Outcome | None:
         is_last = self.wait.deadline is not None and now() >= self.wait.deadline
         outcome = None if self._unexplained else await self._poll_through_trouble(None if is_last else glimpse)
         if outcome and outcome.status == "failed" and outcome.job and outcome.job.current_state == states.FAILED:
-            self._unexplained = (outcome, min(now(), outcome.job.in_state_since) + _ERRORS_TRAIL_BY)
+            self._unexplained = (outcome, self._client.clock.to_ours(outcome.job.in_state_since) + _ERRORS_TRAIL_BY)
         if self._unexplained:
             outcome, give_up_at = self._unexplained
             return outcome if is_last or now() >= give_up_at or await self._is_explained(outcome) else None
@@ -121,12 +119,11 @@ class Waiter:
         await asyncio.sleep((wake - now()).total_seconds())
 
     async def _poll_through_trouble(self, glimpse: Glimpse) -> Outcome | None:
-        self._is_waiting = False
+        self._is_waiting = self._is_requesting = False
         try:
             outcome = await self._poll(glimpse)
         except errors.DataflowError as error:
-            self._refusals += not isinstance(error, errors.TransientError)
-            if error.final or self._refusals >= _REFUSALS_BELIEVED:
+            if self._is_believed(error):
                 return Outcome(status="error", job=self.wait.job, reason=str(error), error=type(error).__name__)
             if not self._trouble:
                 self._log.warning("%s The wait goes on.", error)
@@ -134,8 +131,21 @@ class Waiter:
             return None
         if self._trouble:
             self._log.info("Dataflow answers again.")
+        if self.wait.refused_since:
+            self.wait = self.wait.model_copy(update={"refused_since": None})
         self._refusals, self._trouble = 0, ""
         return outcome
+
+    def _is_believed(self, error: errors.DataflowError) -> bool:
+        """Count an error, and say whether it ends the wait."""
+        job = self.wait.job
+        # A stop that is denied also answers 404, but only after Get Job has found the job.
+        if isinstance(error, errors.NotFoundError) and job and job.was_seen and not self._is_requesting:
+            since = self.wait.refused_since or now()
+            self.wait = self.wait.model_copy(update={"refused_since": since})
+            return now() - since >= MISSING_AT_MOST
+        self._refusals += not isinstance(error, errors.TransientError)
+        return error.final or self._refusals >= _REFUSALS_BELIEVED
 
     async def _poll(self, glimpse: Glimpse) -> Outcome | None:
         condition = self.wait.condition
@@ -157,13 +167,16 @@ class Waiter:
         return await self._judge(condition, self.wait.job)
 
     async def _find(self, wanted: Appears) -> Outcome | None:
-        namesakes = await self._client.list_jobs(self.wait.place, name=wanted.name)
-        if job := pick_by_name(namesakes, wanted.ended_after, wanted.asked_at):
-            return Outcome(status="met", job=job)
-        if older := newest(namesakes):
-            self._note(passed_over(older, wanted.ended_after))
-        else:
-            self._note(f"There is no job named {wanted.name} in {self.wait.place}.")
+        name = JobName(wanted.name, wanted.deployed_ids)
+        found = await find_named(self._client, self.wait.place, name, is_repeat=self._has_looked_up)
+        self._has_looked_up, ended_after = True, wanted.cut_off(self._client.clock)
+        job = found.pick(ended_after)
+        doubt = found.doubt(wanted.name, job)
+        if job:
+            return Outcome(status="failed", reason=doubt) if doubt else Outcome(status="met", job=job)
+        self._note(
+            doubt or found.passed_over(ended_after) or f"There is no job named {wanted.name} in {self.wait.place}."
+        )
         return None
 
     async def _judge(self, condition: JobCondition, job: Job, *, may_request: bool = True) -> Outcome | None:
@@ -190,12 +203,14 @@ class Waiter:
         self._note(verdict.detail and f"Job {job}: {verdict.detail}")
 
     async def _request(self, job: Job, state: str) -> bool:
+        self._is_requesting = True
         try:
             await self._client.request_state(job, state)
         except errors.JobStateError as refusal:
             # Either it is not ready yet or it has just ended. The next poll tells which.
             self._note(f"Job {job} does not take the request while it is {job.state_name}. It will be repeated.")
             return "has terminated" in str(refusal)
+        self._is_requesting = False
         self._log.info("Asked Dataflow to %s job %s.", "drain" if state == states.DRAINED else "cancel", job)
         return True
 
@@ -208,21 +223,6 @@ class Waiter:
             return not isinstance(error, (errors.TransientError, errors.NotFoundError))
         self._note(f"Job {outcome.job} has not said why it failed. Its errors can take 50 s to come.")
         return False
-
-    async def _log_messages(self, job: Job, importance: str, *, is_last: bool) -> None:
-        tail = self.wait.tail if self.wait.tail and self.wait.tail.job_id == job.id else Tail(job_id=job.id)
-        try:
-            async for page in self._client.trying(3 if is_last else 1).message_pages(job, importance, tail.since):
-                lines, tail = tail.read(page)
-                for line in lines:
-                    self._log.info("Dataflow %s", self._mask(str(line)))
-            tail = tail.moved_on()
-        except errors.DataflowError as error:
-            # The verdict does not depend on them.
-            if not self._has_missed_messages:
-                self._log.warning("%s The wait goes on without the job's messages for now.", error)
-            self._has_missed_messages = True
-        self.wait = self.wait.model_copy(update={"tail": tail})
 
     def _saw(self, job: Job) -> None:
         if job != self.wait.job:
@@ -241,10 +241,3 @@ class Waiter:
         if note and note != self._last_note:
             self._log.info("%s", note)
         self._last_note = note
-
-
-def passed_over(job: Job, ended_after: datetime) -> str:
-    return (
-        f"Passed over job {job}: it ended {job.state_name} at {job.current_state_time}, "
-        f"which is not after ended_after ({format_time(ended_after)})."
-    )

@@ -168,9 +168,11 @@ _watchers: dict[Hashable, Watcher] = {}
 
 
 @asynccontextmanager
-async def shared_watcher(conn_id: str, place: Place, new_transport: Callable[[], Transport]) -> AsyncIterator[Watcher]:
-    """The watcher lives from the first of its waits to the last."""
-    key = (asyncio.get_running_loop(), conn_id, place)
+async def shared_watcher(
+    identity: Hashable, place: Place, new_transport: Callable[[], Transport]
+) -> AsyncIterator[Watcher]:
+    """The watcher lives from the first of its waits to the last. `identity` stands for their credentials."""
+    key = (asyncio.get_running_loop(), identity, place)
     if key not in _watchers:
         _watchers[key] = Watcher(new_transport(), place)
     watcher = _watchers[key]

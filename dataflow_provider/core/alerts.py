@@ -14,8 +14,8 @@ from dataflow_provider.core.logs import logs_url
 
 # The most that a Slack text block holds.
 _LONGEST_SUMMARY = 3000
-# Five lines and two links of these lengths leave room for the cause.
-_LONGEST_LINE = 330
+# Six lines and two links of these lengths leave room for the cause.
+_LONGEST_LINE = 280
 _LONGEST_LINK = 500
 
 
@@ -103,7 +103,7 @@ def _summary(failure: Failure, task: str, medium: Medium) -> str:
     hint = failure.hint and f"Hint: {failure.hint}"
     # Only the task knows what was done about the failure, so its account is always there: as the lead, or below it.
     account = "" if failure.is_own_cause else f"Outcome: {failure.reason}"
-    lines = (hint, failure.unread, about_job, task, account)
+    lines = (failure.aftermath, hint, failure.unread, about_job, task, account)
     rest = [_fitted(line, _LONGEST_LINE, medium) for line in lines if line]
     # Half a link leads nowhere.
     rest += [link for link in links if len(link) <= _LONGEST_LINK]

@@ -3,11 +3,24 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from datetime import datetime, timedelta
 from enum import Enum, auto
 from typing import Any, NamedTuple
 
-from dataflow_provider.core import costs, deployment, jobs, launch_request, messages, names, places, states, values
+from dataflow_provider.core import (
+    connection,
+    costs,
+    deployment,
+    environment,
+    jobs,
+    launch_request,
+    messages,
+    names,
+    places,
+    states,
+    values,
+)
 from dataflow_provider.core.checks import MetricCheck
 from dataflow_provider.core.errors import InvalidInputError
 from dataflow_provider.core.jobs import JobChoice
@@ -27,6 +40,8 @@ class Gaps(Enum):
 class Rule(NamedTuple):
     read: Reader[Any]
     gaps: Gaps = Gaps.REFUSE
+    # Makes a rendered or mapped value fit, where a typed one would be refused.
+    fit: Reader[Any] = lambda value: value
 
 
 Rules = Mapping[str, Rule]
@@ -49,41 +64,58 @@ def _pattern(value: object) -> str:
         raise InvalidInputError(f"has {values.shown(pattern)}, which is no regular expression: {error}.") from None
 
 
+def _replaces(value: object) -> str | bool | None:
+    if value is None or not str(value).strip():
+        return None
+    if str(value).strip().lower() == "false":
+        return False
+    if str(value).strip().lower() == "true":
+        raise InvalidInputError("cannot be True. Give the id or the exact name of the job to replace.")
+    return names.job_id(value).id
+
+
+def _fitted_shared_settings(value: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: LAUNCH[name].fit(setting) for name, setting in value.items()}
+
+
 _IMPORTANCE = one_of(messages.PREFIX, messages.IMPORTANCES)
 _FLAG = Rule(values.flag)
 _MOMENT = Rule(optional(values.moment))
 _DURATION = Rule(optional(values.duration))
-_JOB_NAME = Rule(optional(names.job_name))
+_ANY_JOB_NAME = Rule(optional(names.any_job_name))
 
 CONNECTION: Rules = {
     "dataflow_conn_id": Rule(values.text),
     "project_id": Rule(optional(places.project_id)),
     "region": Rule(optional(places.region)),
     "request_timeout": Rule(optional(values.request_timeout)),
+    "impersonation_chain": Rule(connection.impersonation_chain, Gaps.ASK_READER),
 }
 WAITING: Rules = {
     "poll_interval": Rule(values.interval),
     "timeout": _DURATION,
     "log_messages": Rule(optional(_IMPORTANCE)),
 }
-JOB: Rules = {"job_id": Rule(optional(names.job_id)), "job_name": _JOB_NAME, "ended_after": _MOMENT}
+JOB: Rules = {"job_id": Rule(optional(names.job_id)), "job_name": _ANY_JOB_NAME, "ended_after": _MOMENT}
 
 FLEX: Rules = {"template_spec_path": Rule(launch_request.template_path)}
 CLASSIC: Rules = {"template_path": Rule(launch_request.template_path)}
 LAUNCH: Rules = {
-    "job_name": _JOB_NAME,
-    "parameters": Rule(launch_request.strings_by_key, Gaps.REFUSE_NONE),
-    **{
-        argument: Rule(
-            launch_request.SHARED_FIELDS[field], Gaps.REFUSE_NONE if argument == "labels" else Gaps.ASK_READER
-        )
-        for argument, field in launch_request.SHORTCUTS.items()
-    },
-    "environment": Rule(launch_request.environment, Gaps.ASK_READER),
+    "job_name": Rule(optional(names.job_name), fit=optional(names.fitted_job_name)),
+    "parameters": Rule(launch_request.strings_by_key, Gaps.REFUSE_NONE, launch_request.numbers_as_text),
+    **{name: Rule(environment.SHARED_FIELDS[field], Gaps.ASK_READER) for name, field in environment.SHORTCUTS.items()},
+    "labels": Rule(environment.SHARED_FIELDS[environment.LABELS], Gaps.REFUSE_NONE, launch_request.fitted_labels),
+    "environment": Rule(environment.read, Gaps.ASK_READER, launch_request.fitted_environment),
     "wait": _FLAG,
     "validate_only": _FLAG,
 }
+# What `default_args` has of a launch's settings.
+SHARED: Rules = {"shared_settings": Rule(environment.read_shared, Gaps.ASK_READER, _fitted_shared_settings)}
+# The arguments that make a launch's request.
+REQUEST = frozenset({*FLEX, *CLASSIC, *LAUNCH, *SHARED} - {"wait", "validate_only"})
 DEPLOY: Rules = {
+    "job_name": _ANY_JOB_NAME,
+    "replaces": Rule(_replaces, Gaps.ASK_READER),
     **{name: Rule(optional(launch_request.template_path)) for name in (*FLEX, *CLASSIC)},
     "strategy": Rule(one_of("", deployment.STRATEGIES)),
     "stable_for": Rule(values.duration),
@@ -122,9 +154,46 @@ MESSAGES: Rules = {
     "max_items": Rule(values.whole_number(1, 1000)),
 }
 
+_GOOGLES_NAMES = {
+    "gcp_conn_id": ("dataflow_conn_id",),
+    "location": ("region",),
+    "poll_sleep": ("poll_interval",),
+    "template": ("template_path", "template_spec_path"),
+    "body": ("template_spec_path",),
+    "options": ("environment",),
+    "dataflow_default_options": ("environment",),
+    "wait_until_finished": ("wait",),
+    "job_name_prefix": ("job_name",),
+    "drain_pipeline": ("requested_state",),
+    "stop_timeout": ("timeout",),
+    "expected_statuses": ("until",),
+}
+
 
 def read_each(rules: Rules, given: Mapping[str, Any]) -> dict[str, Any]:
     return {name: values.read(name, rules[name].read, value) for name, value in given.items()}
+
+
+def to_store(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """Arguments that have been read, as JSON that their rules read back to the same values."""
+
+    def plain(value: Any) -> Any:
+        if isinstance(value, JobChoice):
+            return {"jobId": value.id, "projectId": value.project_id, "region": value.region, "jobName": value.name}
+        if isinstance(value, timedelta):
+            return value.total_seconds()
+        if isinstance(value, datetime):
+            return value.isoformat()
+        return (list(value) or None) if isinstance(value, tuple) else value
+
+    return {name: plain(value) for name, value in arguments.items()}
+
+
+def refuse_googles_names(given: Iterable[str], ours: Iterable[str]) -> None:
+    """Name our argument for one that only the Google provider has."""
+    for name in set(given).difference(ours):
+        if instead := [each for each in _GOOGLES_NAMES.get(name, ()) if each in ours]:
+            raise InvalidInputError(f"{name} is the Google provider's argument. Here it is {' or '.join(instead)}.")
 
 
 def check_together(arguments: Mapping[str, Any]) -> None:
@@ -138,7 +207,7 @@ def check_together(arguments: Mapping[str, Any]) -> None:
         raise InvalidInputError("ended_after chooses among jobs of one name. Remove it, or give job_name.")
     if known.get("missing_ok") and (job := known.get("job_id")) and names.could_be_a_name(job.id):
         raise InvalidInputError(f"job_id is {job.id!r}, a name, so missing_ok would always pass. Use job_name.")
-    launch_request.merged_environment(arguments, is_flex=_is_flex(arguments))
+    launch_request.checked_environment(arguments, is_flex=_is_flex(arguments))
     if known.get("requested_state") == states.CANCELLED and "cancel_after" in given:
         raise InvalidInputError("cancel_after limits a drain. Remove it, or request DRAINED.")
     if known.get("since") and known.get("until") and known["since"] >= known["until"]:
@@ -185,7 +254,7 @@ def assemble(arguments: Mapping[str, Any]) -> dict[str, Any]:
         rest["job"] = by_id or JobChoice(name=name, ended_after=ended_after)
     if "environment" in rest:
         rest["request"] = launch_request.build(rest)
-        for key in {*FLEX, *CLASSIC, *LAUNCH} - {"wait", "validate_only"}:
+        for key in REQUEST:
             rest.pop(key, None)
     if "metric" in rest:
         rest["check"] = MetricCheck(**{key: rest.pop(key) for key in METRIC_CHECK})

@@ -30,7 +30,7 @@ class MetricCheck(Record):
     def __str__(self) -> str:
         return f"{self._subject} {self._bounds}"
 
-    def compare(self, metrics: list[Metric]) -> Comparison:
+    def compare(self, metrics: list[Metric], *, is_streaming: bool) -> Comparison:
         named = [metric for metric in metrics if metric.name == self.metric]
         found = [
             metric
@@ -45,7 +45,8 @@ class MetricCheck(Record):
             choose = f"Choose one with step or namespace: {_places(found)}."
             return Comparison(None, f"has {len(found)} metrics {self._subject}. {choose}", can_change=False)
         [metric] = found
-        if not metric.is_committed:
+        # A streaming job may report nothing but tentative values.
+        if not metric.is_committed and not is_streaming:
             return Comparison(metric, f"has only a tentative value for {self._subject}, which counts failed attempts.")
         if type(metric.value) not in (int, float):
             return Comparison(metric, f"has no single number for {self._subject}.", can_change=False)

@@ -17,15 +17,18 @@ from dataflow_provider.core.checks import MetricCheck
 from dataflow_provider.core.jobs import Job
 from dataflow_provider.core.metrics import Metric
 from dataflow_provider.core.record import Record
+from dataflow_provider.core.times import DataflowClock
 
 
 class Sight(NamedTuple):
     """What one poll saw."""
 
     job: Job
+    # On Dataflow's clock, as are the other times here.
     now: datetime
     # Read only for the conditions that look at them.
     workers_since: datetime | None = None
+    working_since: datetime | None = None
     has_errors: bool = False
     metrics: Sequence[Metric] = ()
 
@@ -87,20 +90,31 @@ class Starts(Record):
         return MET if job.has_ended or job.is_batch or (job.is_streaming and not job.is_starting) else WAITING
 
 
+# How long a RUNNING job may have machines and show no work, and how long it may have no machines.
+_WORKS_WITHIN = timedelta(minutes=30)
+_WORKERS_WITHIN = timedelta(hours=1)
+NO_WORKERS = "It has no workers yet."
+NOT_WORKING = "Its workers have not begun to work."
+
+
 class IsStable(Record):
-    """Dataflow says RUNNING before any worker exists, and a broken streaming job stays RUNNING."""
+    """Dataflow says RUNNING before any worker exists, and machines can be up while the pipeline is not."""
 
     kind: Literal["is-stable"] = "is-stable"
     lasting: timedelta
     tolerated: tuple[str, ...] = ()
-    # What came before this does not count, for the job or against it.
+    # On Dataflow's clock. What came before does not count, for the job or against it.
     since: datetime | None = None
 
     def __str__(self) -> str:
-        return f"to run with workers and no errors for {self.lasting}"
+        return f"to work with no errors for {self.lasting}"
+
+    def is_untolerated(self, error: str) -> bool:
+        return not any(re.search(pattern, error) for pattern in self.tolerated)
 
     def is_alarming(self, error: str) -> bool:
-        return not any(re.search(pattern, error) for pattern in self.tolerated)
+        """A failed start of the workers that Dataflow tries again, as in a stockout, may still end well."""
+        return self.is_untolerated(error) and "The service will retry" not in error
 
     def judge(self, sight: Sight) -> Verdict:
         job = sight.job
@@ -116,10 +130,16 @@ class IsStable(Record):
             return WAITING
         if sight.has_errors:
             return failed(job, "reported errors before it was stable.")
-        if sight.workers_since is None:
-            return Verdict("waiting", "It has no workers yet.")
-        began = max(sight.workers_since, job.in_state_since, self.since or sight.workers_since)
-        return MET if sight.now - began >= self.lasting else Verdict("waiting", "It has workers.")
+        return self._judge_work(sight)
+
+    def _judge_work(self, sight: Sight) -> Verdict:
+        job = sight.job
+        began = max(filter(None, [job.in_state_since, self.since, sight.workers_since, sight.working_since]))
+        elapsed = max(sight.now - began, timedelta())
+        if sight.workers_since and sight.working_since:
+            return MET if elapsed >= self.lasting else Verdict("waiting", "It works.")
+        limit, lack = (_WORKS_WITHIN, NOT_WORKING) if sight.workers_since else (_WORKERS_WITHIN, NO_WORKERS)
+        return failed(job, f"did not start within {limit}. {lack}") if elapsed >= limit else Verdict("waiting", lack)
 
 
 class MetricHolds(Record):
@@ -142,7 +162,7 @@ class MetricHolds(Record):
             if job.has_ended:
                 return failed(job, f"ended {job.state_name}, so its metrics prove nothing.")
             return Verdict("waiting", f"Its metrics count once it is {'RUNNING' if job.is_streaming else 'DONE'}.")
-        metric, problem, can_change = self.check.compare(list(sight.metrics))
+        metric, problem, can_change = self.check.compare(list(sight.metrics), is_streaming=job.is_streaming)
         if not problem:
             return Verdict("met", metric=metric)
         return Verdict("waiting", f"It {problem}") if can_change and not job.has_ended else failed(job, problem)
@@ -221,15 +241,21 @@ def _was_replaced(job: Job) -> Verdict:
 
 
 class Appears(Record):
-    """Has no job yet: it is met by the job that `pick_by_name` finds."""
+    """Has no job yet: it is met by the job that the name means."""
 
     kind: Literal["appears"] = "appears"
     name: str
+    deployed_ids: tuple[str, ...] = ()
     ended_after: datetime
-    asked_at: datetime
+    # Whether `ended_after` was read from Airflow's clock, as the start of the DAG run is.
+    is_on_our_clock: bool = False
 
     def __str__(self) -> str:
         return f"for a job named {self.name}"
+
+    def cut_off(self, clock: DataflowClock) -> datetime:
+        """`ended_after` on Dataflow's clock."""
+        return clock.from_ours(self.ended_after) if self.is_on_our_clock else self.ended_after
 
 
 class Pause(Record):

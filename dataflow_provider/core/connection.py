@@ -87,6 +87,8 @@ def _key(value: object) -> Json:
         lacks = f": it has no {', '.join(missing)}" if missing else ""
         raise InvalidInputError(f"is not a whole service-account key{lacks}. {_GET_A_KEY}")
     values.read("['token_uri']", _safe_url, key["token_uri"])
+    if not re.fullmatch(r"[a-z0-9]([-a-z0-9.]*[a-z0-9])?", str(key.get("universe_domain", "googleapis.com"))):
+        raise InvalidInputError(f"has a universe_domain that is no domain. {_GET_A_KEY}")
     return dict(key)
 
 
@@ -105,9 +107,10 @@ def _parse_key(pasted: str) -> Any:
         ) from None
 
 
-def _chain(value: object) -> tuple[str, ...]:
+def impersonation_chain(value: object) -> tuple[str, ...]:
     items = value if isinstance(value, (list, tuple)) else [value]
-    accounts = tuple(account for item in items for account in re.split(r"[\s,\[\]\"']+", str(item)) if account)
+    typed = " ".join(str(item) for item in items if item is not None and not isinstance(item, values.Unrendered))
+    accounts = tuple(filter(None, re.split(r"[\s,\[\]\"']+", typed)))
     if not all(re.fullmatch(r"[\w.+-]+@[\w.-]+|\d+", account) for account in accounts):
         raise InvalidInputError("must be service accounts' e-mail addresses, with commas between them.")
     return accounts
@@ -117,7 +120,7 @@ _READERS: dict[str, values.Reader[Any]] = {
     "project_id": places.project_id,
     "region": places.region,
     "keyfile_dict": _key,
-    "impersonation_chain": _chain,
+    "impersonation_chain": impersonation_chain,
     "endpoint": _endpoint,
     "request_timeout": values.request_timeout,
 }

@@ -27,6 +27,7 @@ class Kind(NamedTuple):
     hint: str
 
 
+_JOBS_QUOTA = ("jobs-per-project", "Dataflow quota error")
 _MORE_MEMORY = "use a machine type with more memory or fewer threads per worker, or look for a hot key."
 
 # Matched against an exception's own line only: its stack, or a user's message, can hold any word.
@@ -70,7 +71,7 @@ _SERVICE_KINDS = (
     Kind(
         "quota",
         Worth.EXPLAINS,
-        ("QUOTA_EXCEEDED", "insufficient quota", "jobs-per-project"),
+        ("QUOTA_EXCEEDED", "insufficient quota", *_JOBS_QUOTA),
         "The project is out of quota in this region: ask for more, lower max_workers, or run fewer jobs at once.",
     ),
     Kind(
@@ -190,6 +191,11 @@ def _last_named_exception(lines: list[str]) -> str:
     return ""
 
 
+def is_jobs_quota(error: str) -> bool:
+    """Whether it says that the project has no room for one more job."""
+    return any(fragment in error for fragment in _JOBS_QUOTA)
+
+
 def explains(error: str) -> bool:
     """Whether it is pointless to wait for a better error."""
     return diagnose(error).kind.worth > Worth.SUMMARY
@@ -221,7 +227,8 @@ def diagnose_logs(lines: list[tuple[str, str]]) -> Finding | None:
     findings = [
         diagnose(text)
         for severity, text in lines
-        if (severity in ("ERROR", "CRITICAL") or re.search(r"\berror:", text)) and not _LAUNCHER_NOISE.search(text)
+        if (severity in ("ERROR", "CRITICAL") or re.search(r"\b(?:error|ERROR):", text))
+        and not _LAUNCHER_NOISE.search(text)
     ]
     telling = [finding for finding in reversed(findings) if finding.kind.worth >= Worth.UNKNOWN]
     return max(telling, key=lambda finding: finding.kind.worth, default=None)

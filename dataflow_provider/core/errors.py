@@ -33,12 +33,17 @@ class DataflowError(Exception):
     final = False
     # What to do. The message ends with it.
     advice = ""
+    # What the failure leaves running or not running, or which task to clear.
+    aftermath = ""
 
     def __init__(self, message: str, *, final: bool | None = None, failure: Failure | None = None) -> None:
         super().__init__(message)
         self.failure = failure
         if final is not None:
             self.final = final
+
+    def __str__(self) -> str:
+        return f"{super().__str__()}\n{self.aftermath}".strip()
 
 
 class InvalidInputError(DataflowError, ValueError):

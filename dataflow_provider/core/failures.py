@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
@@ -14,6 +13,7 @@ from dataflow_provider.core.diagnosis import (
     Finding,
     Worth,
     diagnose,
+    is_jobs_quota,
     ranked,
 )
 from dataflow_provider.core.jobs import Job
@@ -36,11 +36,20 @@ class Failure(Record):
     # What could not be read about the job, and why.
     unread: str = ""
     job: Job | None = None
+    # What the failure leaves running or not running, or which task to clear.
+    aftermath: str = ""
 
     @property
     def is_own_cause(self) -> bool:
         """Whether the job has nothing to add to the task's own account."""
         return self.cause == _one_line(self.reason)
+
+    @property
+    def is_for_lack_of_room(self) -> bool:
+        """Whether the job never ran, because its project was at the quota of concurrent jobs."""
+        if self.job and not self.job.type and is_jobs_quota(self.cause):
+            return True
+        return any(is_jobs_quota(error) and "Error message from worker" not in error for error in self.errors)
 
     def __str__(self) -> str:
         parts = [self.reason if self.is_own_cause else f"{self.reason} Cause: {self.cause}"]
@@ -112,18 +121,15 @@ def _best_finding(evidence: Evidence) -> Finding | None:
     return Finding(LAUNCHER_CRASH, logged.line) if is_in_launcher else logged
 
 
-def without_url_passwords(text: str) -> str:
-    return re.sub(r"(://[^/\s:@]{1,200}:)[^/\s@]{1,200}@", r"\1***@", text)
-
-
 def shorten(text: str, limit: int) -> str:
     return text if len(text) <= limit else text[: max(limit - 1, 0)] + "…"
 
 
-def without_middle(error: str, limit: int) -> str:
-    """Python puts the exception last, and Java first."""
-    half = limit // 2 - 2
-    return error if len(error) <= limit else f"{error[:half]}\n …\n{error[-half:]}"
+def without_middle(text: str, limit: int, *, of: int = 0) -> str:
+    """Python puts the exception last, and Java first. `of` is the text's length before an earlier cut."""
+    mark = f"\n [… cut from {of or len(text):,} characters …]\n"
+    half = (limit - len(mark)) // 2
+    return text if len(text) <= limit else f"{text[:half]}{mark}{text[-half:]}"
 
 
 def _one_line(text: str) -> str:

@@ -93,6 +93,16 @@ class Job(Record):
         return asked and not self.has_ended and not self.is_cancelling
 
     @property
+    def is_alive(self) -> bool:
+        """Whether it has not ended, and is not being stopped."""
+        return not (self.has_ended or self.is_draining or self.is_cancelling)
+
+    @property
+    def was_seen(self) -> bool:
+        """Whether Dataflow has answered about it, as opposed to its id having been typed."""
+        return bool(self.name)
+
+    @property
     def state_name(self) -> str:
         return states.short(self.current_state)
 
@@ -139,7 +149,7 @@ class Job(Record):
 
 
 class JobChoice(NamedTuple):
-    """Which job a task means: one id, perhaps with its project and region, or one name."""
+    """Which job a task means: a name, or an id. An id from a task's result brings its project, region and name."""
 
     id: str = ""
     project_id: str = ""
@@ -150,17 +160,6 @@ class JobChoice(NamedTuple):
 
 def newest(jobs: Iterable[Job]) -> Job | None:
     return max(jobs, key=lambda job: job.created, default=None)
-
-
-def pick_by_name(namesakes: list[Job], ended_after: datetime, asked_at: datetime) -> Job | None:
-    """The job that was active at `asked_at`, else the newest that had ended after `ended_after`, else the next.
-
-    The answer does not change as time passes, so a restarted or rescheduled wait finds the same job.
-    """
-    recent = [job for job in namesakes if not job.has_ended or job.in_state_since > ended_after]
-    existing = [job for job in recent if job.created <= asked_at]
-    active = [job for job in existing if not job.has_ended or job.in_state_since > asked_at]
-    return newest(active or existing) or min(recent, key=lambda job: job.created, default=None)
 
 
 def matches(

@@ -8,78 +8,24 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from pydantic.alias_generators import to_snake
-
-from dataflow_provider.core import names, values
-from dataflow_provider.core.errors import InvalidInputError
-from dataflow_provider.core.ownership import OUR_LABELS
+from dataflow_provider.core import environment, names, values
+from dataflow_provider.core.environment import EXPERIMENTS, LABELS, PIPELINE_OPTIONS, option_name
+from dataflow_provider.core.errors import DataflowError, InvalidInputError
+from dataflow_provider.core.masking import without_values
 from dataflow_provider.core.record import Json
-from dataflow_provider.core.values import Reader, Unrendered, blank_is_unset, one_of, optional, shown
+from dataflow_provider.core.values import Unrendered, shown
 
 _LARGEST_REQUEST_BYTES = 1_000_000
-_MOST_LABELS = 64 - len(OUR_LABELS)
-_LABELS = "additionalUserLabels"
-
-_text = optional(values.text)
-_texts = optional(values.several(values.text))
-_path = optional(values.storage_path)
-_flag = blank_is_unset(values.flag)
-_count = blank_is_unset(values.whole_number(1))
-
-
-def _labels(value: object) -> dict[str, str] | None:
-    labels = names.labels(value)
-    if taken := sorted(labels.keys() & OUR_LABELS):
-        raise InvalidInputError(f"has the key {taken[0]!r}, which the provider sets itself. Choose another.")
-    if len(labels) > _MOST_LABELS:
-        raise InvalidInputError(f"has {len(labels)} entries. Beside the provider's own, {_MOST_LABELS} fit.")
-    return labels or None
-
-
-SHARED_FIELDS: dict[str, Reader[Any]] = {
-    "additionalExperiments": _texts,
-    "additionalPipelineOptions": _texts,
-    _LABELS: _labels,
-    "diskSizeGb": blank_is_unset(values.whole_number(0)),
-    "enableStreamingEngine": _flag,
-    "ipConfiguration": optional(one_of("WORKER_IP_", ["UNSPECIFIED", "PUBLIC", "PRIVATE"])),
-    "kmsKeyName": _text,
-    "machineType": _text,
-    "maxWorkers": _count,
-    "network": _text,
-    "numWorkers": _count,
-    "serviceAccountEmail": _text,
-    "streamingMode": optional(one_of("STREAMING_MODE_", ["UNSPECIFIED", "EXACTLY_ONCE", "AT_LEAST_ONCE"])),
-    "subnetwork": _text,
-    "tempLocation": _path,
-    "workerRegion": _text,
-    "workerZone": _text,
-    "zone": _text,
-}
-FLEX_FIELDS: dict[str, Reader[Any]] = {
-    "autoscalingAlgorithm": optional(one_of("AUTOSCALING_ALGORITHM_", ["UNKNOWN", "NONE", "BASIC"])),
-    "dumpHeapOnOom": _flag,
-    "enableLauncherVmSerialPortLogging": _flag,
-    "flexrsGoal": optional(one_of("FLEXRS_", ["UNSPECIFIED", "SPEED_OPTIMIZED", "COST_OPTIMIZED"])),
-    "launcherMachineType": _text,
-    "saveHeapDumpsToGcsPath": _path,
-    "sdkContainerImage": _text,
-    "stagingLocation": _path,
-}
-CLASSIC_FIELDS: dict[str, Reader[Any]] = {"bypassTempDirValidation": _flag}
-_ALL_FIELDS = SHARED_FIELDS | FLEX_FIELDS | CLASSIC_FIELDS
-
-# Arguments of their own for the fields that most launches set.
-SHORTCUTS = {
-    "machine_type": "machineType",
-    "max_workers": "maxWorkers",
-    "num_workers": "numWorkers",
-    "service_account_email": "serviceAccountEmail",
-    "temp_location": "tempLocation",
-    "subnetwork": "subnetwork",
-    "labels": _LABELS,
-}
-_BY_SPELLING = {spelling: name for name in _ALL_FIELDS for spelling in (name, to_snake(name))}
+# Dataflow's own ways to replace a job. They take away the 409 for a name that is held, and can cancel the old job.
+_REPLACING = re.compile(r"\b(create_or_update_job|update_strategy_\w+|parallel_replace_job_\w+)")
+_HOLD_EXPERIMENTS = (
+    "experiment",
+    "experiments",
+    "additionalexperiments",
+    "dataflowserviceoption",
+    "dataflowserviceoptions",
+)
+_USE_A_DEPLOY = "Remove it. To replace a streaming job, use DataflowDeployStreamingJobOperator and its strategy."
 
 
 @dataclass(frozen=True)
@@ -91,12 +37,30 @@ class LaunchRequest:
     environment: Json = field(repr=False)
     update: bool = False
     transform_name_mapping: dict[str, str] = field(default_factory=dict)
+    # Why the request could not be made from its templates this time. A task that has its job needs no request.
+    error: DataflowError | None = None
+
+    @classmethod
+    def unavailable(cls, error: DataflowError) -> LaunchRequest:
+        return cls("", False, "", {}, {}, error=error)
 
     def named(self, job_name: str, labels: Mapping[str, str]) -> LaunchRequest:
-        labels = {**self.environment.get(_LABELS, {}), **labels}
-        return replace(self, job_name=job_name, environment=self.environment | {_LABELS: labels})
+        labels = {**self.environment.get(LABELS, {}), **labels}
+        return replace(self, job_name=job_name, environment=self.environment | {LABELS: labels})
+
+    @property
+    def options(self) -> dict[str, str]:
+        """Parameters and additional pipeline options: the values that can be secrets."""
+        return pipeline_options(self.environment) | self.parameters
+
+    @property
+    def is_flexrs(self) -> bool:
+        goals = [value for key, value in self.options.items() if _plain(key) == "flexrsgoal"]
+        return any("OPTIMIZED" in goal.upper() for goal in [*goals, self.environment.get("flexrsGoal", "")])
 
     def body(self) -> Json:
+        if self.error:
+            raise self.error
         body: Json = {
             "jobName": self.job_name,
             "parameters": self.parameters,
@@ -110,22 +74,21 @@ class LaunchRequest:
 
     def without_values(self, answer: str) -> str:
         """Dataflow quotes parameters that it refuses, and they may be secrets."""
-        return _without(self.parameters, answer)
-
-    def without_secrets(self, job_text: str) -> str:
-        """As `without_values`, but an error must still make sense: short words and Storage paths stay."""
-        parameters = self.parameters.items()
-        return _without({k: v for k, v in parameters if len(v) >= 8 and not v.startswith("gs://")}, job_text)
+        return without_values({value: key for key, value in self.options.items()}, answer)
 
 
-def _without(parameters: Mapping[str, str], text: str) -> str:
-    keys = {value: key for key, value in parameters.items() if value.strip() and value in text}
-    # Shorter values would match ordinary words and numbers, unless they stand in quotes.
-    patterns = [
-        rf"(?<![^\W_]){re.escape(value)}(?![^\W_])" if len(value) > 3 else rf"(?<=['\"]){re.escape(value)}(?=['\"])"
-        for value in sorted(keys, key=len, reverse=True)
-    ]
-    return re.sub("|".join(patterns), lambda found: f"<value of {keys[found[0]]}>", text) if patterns else text
+def pipeline_options(settings: Json) -> dict[str, str]:
+    """An environment's additional pipeline options, by name."""
+    entries = next(
+        (item for key, item in settings.items() if environment.BY_SPELLING.get(key) == PIPELINE_OPTIONS), None
+    )
+    entries = [] if isinstance(entries, Unrendered) else values.several(str)(entries or [])
+    return {option_name(entry): entry.lstrip("-").removeprefix(option_name(entry))[1:] for entry in entries}
+
+
+def _plain(option: str) -> str:
+    """Java and Python spell an option differently."""
+    return re.sub(r"[-_\s]", "", option).lower()
 
 
 def template_path(value: object) -> str:
@@ -159,52 +122,55 @@ def _quoted_form(value: object) -> str:
     return 'Write it in quotes, such as "2026-01-31" or \'{"a": 1}\'.'
 
 
-def environment(value: object) -> Json:
-    found: Json = {}
-    for key, item in values.mapping(value).items():
-        name = _BY_SPELLING.get(key.strip())
-        if name is None:
-            raise InvalidInputError(f"has no field {shown(key)}.{values.suggestion(key, _ALL_FIELDS)}")
-        setting = values.read(f"[{key!r}]", _ALL_FIELDS[name], item)
-        if setting is not None:
-            if name in found:
-                raise InvalidInputError(f"has {name} twice, also as {to_snake(name)}. Keep one.")
-            found[name] = setting
-    return found
+def numbers_as_text(value: object) -> object:
+    """For parameters that come from an XCom or a mapping, whose author cannot put them in quotes."""
+    if value is None:
+        return None
+    found = values.mapping(value)
+    return {key: json.dumps(item) if isinstance(item, (int, float)) else item for key, item in found.items()}
 
 
-def merged_environment(arguments: Mapping[str, Any], *, is_flex: bool | None) -> Json:
-    """`environment` with the shortcut arguments in it. `is_flex` is None while the kind is not known."""
-    given = arguments.get("environment", {})
-    merged = {} if isinstance(given, Unrendered) else dict(given)
-    for argument, name in SHORTCUTS.items():
-        if arguments.get(argument) is not None:
-            if name in merged:
-                raise InvalidInputError(f"{argument} is given twice, also as {name} in environment. Keep one.")
-            merged[name] = arguments[argument]
-
-    other_kind, its_fields = ("classic", CLASSIC_FIELDS) if is_flex else ("Flex", FLEX_FIELDS)
-    if is_flex is not None and (foreign := sorted(merged.keys() & its_fields.keys())):
-        raise InvalidInputError(f"environment has {foreign[0]}, which only {other_kind} templates take. Remove it.")
-    known = {name: setting for name, setting in merged.items() if not isinstance(setting, Unrendered)}
-    if known.get("numWorkers", 0) > known.get("maxWorkers", float("inf")):
-        raise InvalidInputError(
-            f"num_workers ({known['numWorkers']}) cannot exceed max_workers ({known['maxWorkers']})."
-        )
-    if "workerRegion" in known and known.keys() & {"workerZone", "zone"}:
-        raise InvalidInputError("environment has both workerRegion and workerZone (or zone). Keep one.")
-    if is_flex and isinstance(arguments.get("parameters"), dict):
-        _refuse_settings_as_parameters(arguments["parameters"], known)
-    return merged
+def fitted_labels(value: object) -> object:
+    """For labels that a template or a mapping filled in."""
+    if value is None or str(value).strip() in ("", "None"):
+        return value
+    found = values.mapping(numbers_as_text(value))
+    return {key: names.fitted_label(item) if isinstance(item, str) else item for key, item in found.items()}
 
 
-def _refuse_settings_as_parameters(parameters: Mapping[str, str], settings: Json) -> None:
-    """A Flex launcher passes both on as pipeline options, and the provider always sets labels."""
-    for key in parameters:
-        if key == "labels" or _BY_SPELLING.get(key) == _LABELS:
-            raise InvalidInputError(f"parameters has {key}, which would replace the job's labels. Use labels=.")
-        if _BY_SPELLING.get(key) in settings:
+def fitted_environment(value: object) -> object:
+    if value is None:
+        return None
+    found = values.mapping(value)
+    return found | {key: fitted_labels(found[key]) for key in found if environment.BY_SPELLING.get(key) == LABELS}
+
+
+def checked_environment(arguments: Mapping[str, Any], *, is_flex: bool | None) -> Json:
+    """The merged environment, once nothing in it or in the parameters undoes what the provider relies on."""
+    settings = environment.merged(arguments, is_flex=is_flex)
+    parameters = arguments["parameters"] if isinstance(arguments.get("parameters"), dict) else {}
+    options = [("parameters", parameters), (f"environment's {PIPELINE_OPTIONS}", pipeline_options(settings))]
+    if isinstance(settings.get(EXPERIMENTS), list):
+        options.append(("environment", {EXPERIMENTS: " ".join(settings[EXPERIMENTS])}))
+    for where, given in options:
+        for key, value in given.items():
+            _check_option(where, key, value)
+    # A Flex launcher passes both on as pipeline options.
+    for key in parameters if is_flex else ():
+        if not isinstance(settings.get(environment.BY_SPELLING.get(key, ""), Unrendered()), Unrendered):
             raise InvalidInputError(f"{key} is given twice, in parameters and as a launch setting. Keep one.")
+    return settings
+
+
+def _check_option(where: str, key: str, value: str) -> None:
+    if _plain(key) in ("labels", _plain(LABELS)) or (_plain(key) == "label" and where != "parameters"):
+        raise InvalidInputError(f"{where} has {key}, which would replace the job's labels. Use labels=.")
+    if _plain(key) == "update":
+        raise InvalidInputError(f"{where} has {key}, with which a repeated launch would replace a job. {_USE_A_DEPLOY}")
+    if found := _REPLACING.search(value if _plain(key) in _HOLD_EXPERIMENTS else key):
+        raise InvalidInputError(
+            f"{where} has the experiment {found[1]}, with which Dataflow replaces a job by itself. {_USE_A_DEPLOY}"
+        )
 
 
 def build(arguments: Mapping[str, Any]) -> LaunchRequest:
@@ -214,7 +180,7 @@ def build(arguments: Mapping[str, Any]) -> LaunchRequest:
         is_flex=bool(flex_path),
         job_name=arguments["job_name"] or "",
         parameters=arguments["parameters"],
-        environment=merged_environment(arguments, is_flex=bool(flex_path)),
+        environment=checked_environment(arguments, is_flex=bool(flex_path)),
     )
     size = len(json.dumps(request.body(), ensure_ascii=False).encode(errors="replace"))
     if size > _LARGEST_REQUEST_BYTES:

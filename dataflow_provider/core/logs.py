@@ -11,11 +11,13 @@ from dataflow_provider.core.record import Json
 from dataflow_provider.core.times import format_time
 
 
-def log_filter(job: Job, *, errors_only: bool = False) -> str:
+def log_filter(job: Job, *, errors_only: bool = False, log: str = "") -> str:
     terms = ['resource.type="dataflow_step"', f"resource.labels.job_id={json.dumps(job.id)}"]
     if job.create_time:
         # Without a time, Logging searches only the last hour or day.
         terms.append(f'timestamp>="{format_time(job.created - timedelta(minutes=1))}"')
+    if log:
+        terms.append("logName=" + json.dumps(f"projects/{job.project_id}/logs/dataflow.googleapis.com%2F{log}"))
     if errors_only:
         terms.append("severity>=ERROR")
     return " AND ".join(terms)

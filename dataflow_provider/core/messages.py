@@ -10,7 +10,9 @@ from dataflow_provider.core.times import parse_time
 
 PREFIX = "JOB_MESSAGE_"
 IMPORTANCES = tuple(PREFIX + name for name in ("DEBUG", "DETAILED", "BASIC", "WARNING", "ERROR"))
-ERROR = IMPORTANCES[-1]
+DEBUG, ERROR = IMPORTANCES[0], IMPORTANCES[-1]
+# Dataflow's sign that the pipeline runs, as opposed to its machines. Its importance varies.
+WORKING = "finished the startup processes and began to receive work requests"
 
 
 class Message(NamedTuple):
@@ -30,20 +32,24 @@ class Message(NamedTuple):
 class WorkerCount(NamedTuple):
     time: datetime
     workers: int
+    pool: str
 
 
 def worker_counts(page: Json) -> list[WorkerCount]:
     """From the autoscaling events, which come whatever importance was asked for. A zero is left out."""
     return [
-        WorkerCount(parse_time(event.get("time", "")), int(event.get("currentNumWorkers", 0)))
+        WorkerCount(
+            parse_time(event.get("time", "")), int(event.get("currentNumWorkers", 0)), event.get("workerPool", "")
+        )
         for event in page.get("autoscalingEvents", [])
         if event.get("eventType") == "CURRENT_NUM_WORKERS_CHANGED"
     ]
 
 
 def staffed_since(counts: list[WorkerCount]) -> datetime | None:
-    """Since when the job has had workers without a break."""
-    since = None
+    """Since when the job has had workers without a break, in any of its pools."""
+    since, pools = None, {}
     for count in sorted(counts):
-        since = (since or count.time) if count.workers else None
+        pools[count.pool] = count.workers
+        since = (since or count.time) if any(pools.values()) else None
     return since

@@ -61,8 +61,10 @@ def read_metrics(entries: Iterable[Json]) -> list[Metric]:
     return list(found.values())
 
 
-def reports_workers(metrics: Iterable[Metric]) -> bool:
-    return any(metric.name == "CurrentVcpuCount" and metric.origin != "user" and metric.value for metric in metrics)
+def service_total(metrics: Iterable[Metric], name: str) -> float | None:
+    """The sum of the service's metrics of this name. None if there is none."""
+    found = [m.value for m in metrics if m.name == name and m.origin != "user" and type(m.value) in (int, float)]
+    return sum(found) if found else None
 
 
 def _value(entry: Json) -> Any:

@@ -18,6 +18,10 @@ _NAME_RULE = (
     "a job's name holds only lower-case letters, digits and hyphens, starts with a letter "
     "and ends with a letter or digit"
 )
+OWN_NAMES = (
+    "Mapped siblings need their own names, as only one job of a name can be active. Map job_name too, "
+    "end it with -{{ ti.map_index }}, or leave it out."
+)
 _LONGEST_NAME = 1024
 _LONGEST_DERIVED_NAME = 63
 _LONGEST_LABEL = 63
@@ -39,6 +43,14 @@ def job_name(value: object) -> str:
     return name
 
 
+def any_job_name(value: object) -> str:
+    """The name of a job to look up. Jobs exist whose names break today's rule, such as orders_stream."""
+    name = text(str(value) if type(value) is int else value)
+    if not any(character.isalnum() for character in name):
+        raise InvalidInputError(f"is {shown(name)}, which has no letter or digit to make a name of.")
+    return name if len(name) <= _LONGEST_NAME else _fit(name, _LONGEST_NAME)
+
+
 def could_be_a_name(job_id: str) -> bool:
     return bool(_JOB_NAME.fullmatch(job_id))
 
@@ -50,10 +62,7 @@ def check_name_template(template: str, placeholder: re.Pattern[str]) -> None:
 
 def fitted_job_name(value: object) -> str:
     """A name that a template or a mapping filled in."""
-    name = text(str(value) if type(value) is int else value)
-    if not any(character.isalnum() for character in name):
-        raise InvalidInputError(f"is {shown(name)}, which has no letter or digit to make a name of.")
-    return _fit(name, _LONGEST_NAME)
+    return _fit(any_job_name(value), _LONGEST_NAME)
 
 
 def derived_job_name(dag_id: str, task_id: str, run_id: str, map_index: int) -> str:
@@ -90,7 +99,7 @@ def job_id(value: object) -> JobChoice:
         project = places.project_id(project) if project else ""
     with naming("['region']"):
         region = places.region(region) if region else ""
-    return JobChoice(id=_plain_id(found), project_id=project, region=region)
+    return JobChoice(id=_plain_id(found), project_id=project, region=region, name=str(value.get("jobName") or ""))
 
 
 def _plain_id(value: object) -> str:
@@ -117,6 +126,16 @@ def labels(value: object) -> dict[str, str]:
                 f"[{key!r}] is {shown(item)}. A value holds {rule}. Try {label_value(str(item))!r}."
             )
     return found
+
+
+def fitted_label(value: str) -> str:
+    """A label's value that a template or a mapping filled in."""
+    if _is_label_text(value):
+        return value
+    if value.isascii() and len(value) <= _LONGEST_LABEL:
+        return label_value(value)
+    # Characters are dropped, so a digest keeps different values apart.
+    return f"{label_value(value)[: _LONGEST_LABEL - 9]}-{digest(value, length=8)}"
 
 
 def _is_label_text(label: str) -> bool:

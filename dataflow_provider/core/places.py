@@ -47,6 +47,11 @@ def region(value: object) -> str:
     return name
 
 
+def is_region(value: object) -> bool:
+    """BigQuery's locations "US" and "EU" are not."""
+    return bool(_REGION.fullmatch(str(value).strip().lower()))
+
+
 def _follows_the_pattern(area: str, side: str, number: int) -> bool:
     """Whether Google could name its next region so. us-central2 could be one; us-central11 is a slip."""
     if area not in _NUMBERS or not _COMPASS.fullmatch(side):

@@ -34,10 +34,11 @@ class Tail(Record):
     since: datetime | None = None
     seen: dict[str, datetime] = Field(default_factory=dict)
     workers: int = 0
+    pools: dict[str, int] = Field(default_factory=dict)
 
     def read(self, page: Json) -> tuple[list[Line], Tail]:
         """The page's new lines, and the tail that has seen them."""
-        seen, workers = dict(self.seen), self.workers
+        seen, workers, pools = dict(self.seen), self.workers, dict(self.pools)
 
         def is_new(line: Line) -> bool:
             key = digest(*line, length=12)
@@ -49,12 +50,14 @@ class Tail(Record):
         found = map(Message.from_api, page.get("jobMessages", []))
         lines = list(filter(is_new, (Line(parse_time(m.time), m.importance, m.text) for m in found)))
         for count in sorted(worker_counts(page), key=lambda count: count.time):
-            line = Line(count.time, "WORKERS", f"The job now has {count.workers}.")
-            # An event can repeat the count, as when a pool begins to start or stop.
-            if is_new(line) and count.workers != workers:
-                lines.append(line)
-                workers = count.workers
-        return sorted(lines, key=lambda line: line.time), self.model_copy(update={"seen": seen, "workers": workers})
+            if is_new(Line(count.time, count.pool, str(count.workers))):
+                pools[count.pool] = count.workers
+                # An event can repeat the count, as when a pool begins to start or stop.
+                if (total := sum(pools.values())) != workers:
+                    lines.append(Line(count.time, "WORKERS", f"The job now has {total}."))
+                    workers = total
+        tail = self.model_copy(update={"seen": seen, "workers": workers, "pools": pools})
+        return sorted(lines, key=lambda line: line.time), tail
 
     def moved_on(self) -> Tail:
         """After a whole read: forget what the next one will not return."""

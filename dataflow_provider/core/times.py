@@ -12,12 +12,34 @@ Moment = str | datetime
 
 EPOCH = datetime.fromtimestamp(0, timezone.utc)
 
-# How far Dataflow's clock may be from ours when a time is used to narrow a search.
-CLOCK_SKEW = timedelta(minutes=5)
+_SECOND = timedelta(seconds=1)
 
 
 def now() -> datetime:
     return datetime.now(timezone.utc)
+
+
+class DataflowClock:
+    """Dataflow's time, learnt from the `Date` of its answers. Until one disagrees, it is taken to be ours."""
+
+    def __init__(self) -> None:
+        self._ahead = timedelta()
+
+    def learn(self, date: datetime, *, sent: datetime, received: datetime) -> None:
+        """`Date` has whole seconds, so a skew is known to within one. It errs early: no wait is cut short."""
+        least, most = date - received, date + _SECOND - sent
+        if not least <= self._ahead <= most:
+            self._ahead = least
+
+    def now(self) -> datetime:
+        return self.from_ours(now())
+
+    def from_ours(self, moment: datetime) -> datetime:
+        return moment + self._ahead
+
+    def to_ours(self, moment: datetime) -> datetime:
+        """For something that Dataflow says has happened, which is therefore not in the future."""
+        return min(moment - self._ahead, now())
 
 
 def in_utc(moment: datetime) -> datetime:

@@ -64,8 +64,13 @@ def optional(reader: Reader[T]) -> Reader[T | None]:
     return lambda value: None if value is None else reader(value)
 
 
+def empty_is_unset(reader: Reader[T]) -> Reader[T | None]:
+    """For a text that may be left empty. "None", which a missing XCom renders as, still goes to the reader."""
+    return lambda value: None if value is None or not str(value).strip() else reader(value)
+
+
 def blank_is_unset(reader: Reader[T]) -> Reader[T | None]:
-    """For a setting that an empty DAG param may leave to Dataflow."""
+    """For a number or a flag that a DAG param of None may leave to Dataflow."""
     return lambda value: None if value is None or str(value).strip() in ("", "None") else reader(value)
 
 

@@ -5,14 +5,17 @@ from __future__ import annotations
 from datetime import datetime, timedelta
 from typing import Literal
 
-from dataflow_provider.core.conditions import CancelsIfBatch, Condition
+from dataflow_provider.core.conditions import Cancels, CancelsIfBatch, Condition
 from dataflow_provider.core.jobs import Job, Place
-from dataflow_provider.core.ownership import UNLISTED_AT_MOST
+from dataflow_provider.core.masking import Spans
+from dataflow_provider.core.ownership import STARTUP_LIMIT
 from dataflow_provider.core.record import Json, Record
 from dataflow_provider.core.tails import Tail
 
 _LONGEST_BACKOFF = timedelta(minutes=5)
 _CANCEL_INTERVAL = timedelta(seconds=5)
+# Dataflow can answer 404 for a job that exists. For a job that was seen, that is believed only after this long.
+MISSING_AT_MOST = timedelta(minutes=10)
 
 
 class Wait(Record):
@@ -29,6 +32,10 @@ class Wait(Record):
     # The least importance of the job's messages to log, and how far they have been logged.
     log_messages: str | None = None
     tail: Tail | None = None
+    # What to hide in those messages. None if the worker does not know the job's parameters either.
+    secrets: Spans | None = None
+    # Since when a job that was seen has answered 404.
+    refused_since: datetime | None = None
 
     @property
     def place(self) -> Place:
@@ -48,6 +55,10 @@ class Outcome(Record):
     error: str = ""
     metric: Json | None = None
     tail: Tail | None = None
+    # The messages after `tail` are left for the worker, which knows what to hide in them.
+    has_withheld_messages: bool = False
+    # For a waiting launch's "timed_out": what became of the job, if the trigger has dealt with it.
+    fate: str = ""
 
 
 def backoff(poll_interval: timedelta, pauses_so_far: int, jitter: float) -> timedelta:
@@ -57,20 +68,15 @@ def backoff(poll_interval: timedelta, pauses_so_far: int, jitter: float) -> time
     return timedelta(seconds=min(seconds, longest) * (1 + jitter / 4))
 
 
-def startup_allowance(poll_interval: timedelta) -> timedelta:
-    """How long to stay with a job that is starting: 90 polls, which at 10 s covers a Flex launcher's limit."""
-    return min(90 * poll_interval, UNLISTED_AT_MOST)
-
-
-def abandonment(job: Job, poll_interval: timedelta, now: datetime) -> Wait:
+def abandonment(job: Job, poll_interval: timedelta, now: datetime, *, is_batch: bool) -> Wait:
     """The wait that cancels the batch job of a launch that has given up on it."""
     return Wait(
-        condition=CancelsIfBatch(until_ended=False),
+        condition=(Cancels if is_batch else CancelsIfBatch)(until_ended=False),
         project_id=job.project_id,
         region=job.location,
         job=job,
         poll_interval=min(poll_interval, _CANCEL_INTERVAL),
-        deadline=now + startup_allowance(poll_interval),
+        deadline=now + STARTUP_LIMIT,
     )
 
 
@@ -84,3 +90,10 @@ def fate(abandoned: Outcome) -> str:
     if job.is_streaming:
         return f"Job {job} is a streaming job, so it was left running."
     return f"Job {job} was left running; stop it if it is not wanted. {abandoned.reason}".strip()
+
+
+def runs_on(job: Job | None) -> str:
+    """For a task that ends while its job is active, and does not stop it."""
+    if job is None or not job.is_alive or not job.was_seen:
+        return ""
+    return f"Job {job} was not stopped, and runs on: {job.url}"

@@ -62,9 +62,12 @@ def log_in(http: httpx.Client, url: str, username: str, password: str) -> None:
     http.post(f"{url}/login/", data={"csrf_token": token, "username": username, "password": password})
 
 
-def clear(http: httpx.Client, url: str, task: Mapping[str, Any]) -> None:
+def clear(http: httpx.Client, url: str, task: Mapping[str, Any], **relatives: bool) -> None:
     """As the web UI does. The API forgets to save a running task's new state, so its worker is never told."""
     form = {name: task[name] for name in ("dag_id", "task_id", "execution_date", "map_index")}
+    form |= {name: "true" for name, is_included in relatives.items() if is_included}
+    if task["map_index"] < 0:
+        del form["map_index"]  # With one, only the instances of that index are cleared downstream.
     answer = http.post(f"{url}/clear", data={**form, "confirmed": "true"}, headers={"Accept": "application/json"})
     answer.raise_for_status()
 

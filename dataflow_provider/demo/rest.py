@@ -47,8 +47,8 @@ class AirflowApi:
         answer = self.call("POST", f"{self._url}/auth/token", {"username": username, "password": password})
         self._http.headers["Authorization"] = f"Bearer {answer['access_token']}"
 
-    def dag_ids(self) -> list[str]:
-        return [dag["dag_id"] for dag in self.call("GET", "/dags", limit=100)["dags"]]
+    def dag_ids(self, pattern: str = "") -> list[str]:
+        return [dag["dag_id"] for dag in self.call("GET", "/dags", limit=100, dag_id_pattern=pattern)["dags"]]
 
     def import_errors(self) -> list[str]:
         return [error["stack_trace"] for error in self.call("GET", "/importErrors")["import_errors"]]
@@ -64,13 +64,21 @@ class AirflowApi:
         run = self.call("POST", _path("dags", dag_id, "dagRuns"), body)
         return DagRun(self, dag_id, run["dag_run_id"])
 
-    def clear(self, task: TaskInstance) -> None:
+    def set_paused(self, dag_id: str, is_paused: bool) -> None:
+        self.call("PATCH", _path("dags", dag_id), {"is_paused": is_paused}, update_mask="is_paused")
+
+    def delete_dag(self, dag_id: str) -> None:
+        self.call("DELETE", _path("dags", dag_id))
+
+    def clear(self, task: TaskInstance, *, upstream: bool, downstream: bool) -> None:
         if airflow2.IS_INSTALLED:
-            airflow2.clear(self._http, self._url, task.details())
+            with self._writing:
+                airflow2.clear(self._http, self._url, task.details(), upstream=upstream, downstream=downstream)
             return
         name = [task.task_id, task.map_index] if task.map_index >= 0 else task.task_id
         body = {"dag_run_id": task.run.run_id, "task_ids": [name], "dry_run": False, "only_failed": False}
-        self.call("POST", _path("dags", task.run.dag_id, "clearTaskInstances"), body)
+        relatives = {"include_upstream": upstream, "include_downstream": downstream}
+        self.call("POST", _path("dags", task.run.dag_id, "clearTaskInstances"), body | relatives)
 
 
 @dataclass(frozen=True)
@@ -140,8 +148,8 @@ class TaskInstance:
         body = {"new_state": state, **(airflow2.REALLY_MARK if airflow2.IS_INSTALLED else {})}
         self.run.api.call("PATCH", self._path(*self._index), body)
 
-    def clear(self) -> None:
-        self.run.api.clear(self)
+    def clear(self, *, upstream: bool = False, downstream: bool = False) -> None:
+        self.run.api.clear(self, upstream=upstream, downstream=downstream)
 
     @property
     def _index(self) -> list[str]:

@@ -54,6 +54,7 @@ class AirflowStack:
     def __init__(
         self, dags_folder: Path, *, database_url: str | None = None, env: Mapping[str, str] | None = None
     ) -> None:
+        self.dags_folder = dags_folder
         self.password = secrets.token_urlsafe(12)
         self.processes: dict[str, subprocess.Popen[bytes]] = {}
         self._started: list[subprocess.Popen[bytes]] = []
@@ -129,7 +130,7 @@ class AirflowStack:
         def is_parsed() -> bool:
             if errors := self.api.import_errors():
                 raise StackError("\n".join(errors))
-            return dag_id in self.api.dag_ids()
+            return dag_id in self.api.dag_ids(dag_id)
 
         self.wait_for(is_parsed, f"the DAG {dag_id} to be parsed")
         return self.api.trigger(dag_id, conf, run_id)

@@ -5,6 +5,7 @@ import json
 import logging
 from collections.abc import Callable
 from contextlib import suppress
+from email.utils import format_datetime
 from typing import Any
 from urllib.parse import parse_qsl
 
@@ -58,7 +59,8 @@ class Api:
         if request.faulted:
             status, answer = fault.answer(request)
         kind: type[Response] = HTMLResponse if isinstance(answer, str) else JSONResponse
-        response = kind(answer, status, fault.headers)
+        date = format_datetime(self._service.clock.present(), usegmt=True)
+        response = kind(answer, status, {"Date": date, **fault.headers})
         request.status = status
         if self._service.settings.record_answers:
             request.content = bytes(response.body)

@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import datetime, timedelta, timezone
 
+from dataflow_provider.emulator.settings import Settings
+
 _RFC_3339 = re.compile(r"(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d)(?:\.(\d{1,9}))?(Z|[+-]\d\d:\d\d)")
 
 
@@ -41,12 +43,16 @@ class Clock:
     time, so an idle job costs nothing and its history does not depend on when it was observed.
     """
 
-    def __init__(self) -> None:
-        self.now = datetime.now(timezone.utc)
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self.now = self.present()
         self._lock = threading.RLock()
         self._held = False
         self._timers: list[tuple[datetime, int, Callable[[], object]]] = []
         self._order = itertools.count()
+
+    def present(self) -> datetime:
+        return datetime.now(timezone.utc) + timedelta(seconds=self._settings.clock_offset)
 
     def after(self, seconds: float, action: Callable[[], object]) -> None:
         heapq.heappush(self._timers, (self.now + timedelta(seconds=seconds), next(self._order), action))
@@ -60,7 +66,7 @@ class Clock:
                 return
             self._held = True
             try:
-                present = datetime.now(timezone.utc)
+                present = self.present()
                 while self._timers and self._timers[0][0] <= present:
                     self.now, _, action = heapq.heappop(self._timers)
                     action()

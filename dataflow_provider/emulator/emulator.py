@@ -7,6 +7,7 @@ import threading
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from copy import copy
+from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -36,15 +37,19 @@ class Emulator:
 
     :param root: The folder that stands for ``gs://``.
     :param port: 0 takes a free one.
+    :param unkind: Take the worse reading of everything about Dataflow that is unconfirmed.
     :param settings: Any field of ``Settings``.
     """
 
     project_id = PROJECT
     region = DEFAULT_REGION
 
-    def __init__(self, root: Path | str, port: int = 0, **settings: Any) -> None:
+    def __init__(self, root: Path | str, port: int = 0, *, unkind: bool = False, **settings: Any) -> None:
         self.root = Path(root).resolve()
-        self.settings = Settings(**settings)
+        self.settings = Settings()
+        if unkind:
+            self.settings.be_unkind()
+        self.settings = replace(self.settings, **settings)
         self._port = port
         self._service = Service(self.root, self.settings)
         self._clock = self._service.clock
@@ -107,6 +112,8 @@ class Emulator:
         *,
         streaming: bool = False,
         labels: Mapping[str, str] | None = None,
+        parameters: Mapping[str, str] | None = None,
+        environment: Mapping[str, Any] | None = None,
         created: datetime | str | None = None,
         ended: datetime | str | None = None,
         script: Script | None = None,
@@ -132,6 +139,8 @@ class Emulator:
                 project=project,
                 region=region,
                 created=start,
+                parameters=dict(parameters or {}),
+                environment=dict(environment or {}),
                 labels={**behaviour.labels, **(labels or {})},
                 behaviour=behaviour,
                 clock=self._clock,
@@ -147,6 +156,11 @@ class Emulator:
         """Every job, oldest first."""
         with self._clock.current():
             return self._service.jobs.oldest_first()
+
+    @property
+    def now(self) -> datetime:
+        """The time on Dataflow's clock."""
+        return self._clock.present()
 
     def job(self, job_id: str) -> Job:
         if job_id not in self._service.jobs.by_id:
@@ -249,9 +263,9 @@ def _rule(call: Calls, job: Job | str | None, times: int | None, skip: int) -> R
     return Rule(call, job.id if isinstance(job, Job) else job, times, skip)
 
 
-def serve(root: Path, port: int) -> None:
+def serve(root: Path, port: int, *, unkind: bool = False) -> None:
     """Run an emulator until Ctrl-C."""
-    with suppress(KeyboardInterrupt), Emulator(root, port, record_answers=False) as dataflow:
+    with suppress(KeyboardInterrupt), Emulator(root, port, unkind=unkind, record_answers=False) as dataflow:
         print(
             f"The Dataflow emulator is at {dataflow.url}. Ctrl-C stops it.\n"
             f"gs://BUCKET/NAME is {dataflow.root / 'BUCKET' / 'NAME'}. To connect Airflow:\n\n"

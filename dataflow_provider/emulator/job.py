@@ -30,6 +30,8 @@ UPDATED = "JOB_STATE_UPDATED"
 ENDED = frozenset({DONE, FAILED, CANCELLED, DRAINED, UPDATED})
 
 _VCPUS_PER_WORKER = 2
+_POOL = "Regular"
+_WORKING = "All workers have finished the startup processes and began to receive work requests."
 _PACIFIC = timedelta(hours=-8)
 
 
@@ -44,6 +46,7 @@ class Scaling(NamedTuple):
     text: str
     current: int
     target: int | None = None
+    pool: str = _POOL
 
 
 @dataclass(eq=False, kw_only=True)
@@ -63,6 +66,8 @@ class Job:
     labels: dict[str, str] = field(default_factory=dict, repr=False)
     transform_name_mapping: dict[str, str] = field(default_factory=dict, repr=False)
     replaces: Job | None = field(default=None, repr=False)
+    #: Whether it was accepted over the concurrent-jobs quota, only to fail.
+    over_quota: bool = False
     behaviour: Behaviour = field(repr=False)
     clock: Clock = field(repr=False)
 
@@ -80,11 +85,15 @@ class Job:
         self.listeners: list[Callable[[Job], None]] = []
         self.has_graph = self.kind == "classic"
         self.has_run = False
-        self._workers = 0
+        self._pools: dict[str, int] = {}
         self._step = Step(None)
         self._turn = 0
         self._polls = 0
         self._later: deque[Step] = deque()
+
+    @property
+    def _workers(self) -> int:
+        return sum(self._pools.values())
 
     @property
     def streaming(self) -> bool:
@@ -134,10 +143,10 @@ class Job:
             entry = Metric(metric, value, **options) if isinstance(metric, str) else metric
             self.metrics.update([entry], self.clock.now)
 
-    def set_workers(self, count: int) -> None:
-        """Report a new number of workers, in CurrentVcpuCount and as an autoscaling event."""
+    def set_workers(self, count: int, pool: str = _POOL) -> None:
+        """Report a pool's new number of workers, in CurrentVcpuCount and as an autoscaling event."""
         with self.clock.current():
-            self._scale(count, self.clock.now)
+            self._scale(count, self.clock.now, pool)
 
     def fail(self, *errors: str) -> None:
         """End FAILED now, with these error messages."""
@@ -188,7 +197,8 @@ class Job:
             self._report_script_metrics(time)
         if state in ENDED and self._workers:
             self._announce_pool(time, "POOL_SHUTDOWN_INITIATED", "Stopping worker pool.", 0)
-            self._scale(0, time)
+            for pool in list(self._pools):
+                self._scale(0, time, pool)
         if state == FAILED and isinstance(self.behaviour, Script):
             self._report_errors(self.behaviour.errors, time)
         for listener in self.listeners:
@@ -217,16 +227,18 @@ class Job:
             Scaling(time, key, text, self._workers),
         ]
 
-    def _scale(self, count: int, time: datetime) -> None:
+    def _scale(self, count: int, time: datetime, pool: str = _POOL) -> None:
         if not count:
             key, text = "POOL_SHUTDOWN_COMPLETED", "Worker pool stopped."
         elif not self._workers:
             key, text = "POOL_STARTUP_COMPLETED", "Worker pool started."
         else:
             key, text = "POOL_RESIZED", f"Resized worker pool to {count}."
-        self._workers = count
-        self.scalings.append(Scaling(time, key, text, count))
-        self._scale_metric(count, time)
+        if count and not self._workers and self.streaming and self.behaviour.works:
+            self._report([Message(_WORKING, "DEBUG")], [], time)
+        self._pools[pool] = count
+        self.scalings.append(Scaling(time, key, text, count, pool=pool))
+        self._scale_metric(self._workers, time)
 
     def _scale_metric(self, workers: int, time: datetime) -> None:
         # A batch job reports only the metrics that its script or pipeline gives it.

@@ -17,6 +17,8 @@ _SERVICE_COUNTERS = {
     "TotalShuffleDataProcessed": "shuffle_service_actual_gb",
     "BillableShuffleDataProcessed": "shuffle_service_chargeable_gb",
     "TotalStreamingDataProcessed": "streaming_service_gb",
+    "TotalSeCuUsage": "streaming_engine_compute_units",
+    "TotalDcuUsage": "data_compute_units",
     "CurrentVcpuCount": "cpu_num",
     "CurrentMemoryUsage": "mem_mb",
     "CurrentPdUsage": "pd_gb",
@@ -40,6 +42,12 @@ class MetricTable:
 
     def since(self, start: datetime | None) -> list[Json]:
         return [entry for time, entry in self._entries.values() if start is None or time >= start]
+
+
+def is_committed_counter(entry: Json) -> bool:
+    """Whether this is the committed value of one of the pipeline's counters, as opposed to the service's usage."""
+    name = entry.get("name", {})
+    return name.get("name") not in _SERVICE_COUNTERS and "tentative" not in name.get("context", {})
 
 
 def _entries(metric: Metric, now: datetime) -> Iterator[Json]:

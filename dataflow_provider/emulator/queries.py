@@ -14,6 +14,7 @@ from dataflow_provider.emulator import wire
 from dataflow_provider.emulator.clock import format_time, parse_time, whole_milliseconds
 from dataflow_provider.emulator.errors import Json, Refusal
 from dataflow_provider.emulator.job import ENDED, QUEUED, Job
+from dataflow_provider.emulator.metrics import is_committed_counter
 from dataflow_provider.emulator.regions import serving_region
 from dataflow_provider.emulator.script import IMPORTANCES, SEVERITIES
 from dataflow_provider.emulator.service import Service
@@ -84,7 +85,10 @@ def list_jobs(service: Service, project: str, region: str | None, query: Json) -
 
 def metrics(service: Service, job: Job, query: Json) -> Json:
     now, start = whole_milliseconds(service.clock.now), query.get("startTime")
-    return wire.compact(metricTime=format_time(max(now, start or now)), metrics=job.metrics.since(start))
+    entries = job.metrics.since(start)
+    if job.streaming and not service.settings.commit_streaming_metrics:
+        entries = [entry for entry in entries if not is_committed_counter(entry)]
+    return wire.compact(metricTime=format_time(max(now, start or now)), metrics=entries)
 
 
 def messages(service: Service, job: Job, query: Json) -> Json:

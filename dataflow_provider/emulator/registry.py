@@ -32,7 +32,7 @@ class Registry:
         return [job for _, job in self._sections[_ANY]]
 
     def count_active(self, project: str) -> int:
-        return sum(job.project == project for _, job in self._sections[_ACTIVE])
+        return sum(job.project == project and not job.over_quota for _, job in self._sections[_ACTIVE])
 
     def listing(self, filter: str | None, start: Place | None) -> Iterator[_Row]:
         """Jobs in the order of a list call, from ``start``. A job that moves meanwhile shifts no other."""

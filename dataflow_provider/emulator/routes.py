@@ -71,9 +71,14 @@ def _launch(call: Call, launch: Launch) -> Json:
 
 def _get(call: Call) -> Json:
     job = call.job
-    if call.query.get("view") == "JOB_VIEW_ALL" and job.state == FAILED and not job.has_run:
+    settings, view = call.service.settings, call.query.get("view")
+    is_described = view in ("JOB_VIEW_DESCRIPTION", "JOB_VIEW_ALL")
+    may_refuse = view == "JOB_VIEW_ALL" or (is_described and not settings.describe_failed_starts)
+    if may_refuse and job.state == FAILED and not job.has_run:
         raise precondition(job.messages[-1][1].text if job.messages else "Workflow failed.")
-    answer = wire.detail(job)
+    answer = wire.detail(job, show_labels=settings.show_labels)
+    if is_described:
+        return answer | wire.description(job, answer["environment"])
     job.count_poll()
     return answer
 

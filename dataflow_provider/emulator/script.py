@@ -138,6 +138,8 @@ class Behaviour:
     compatible: bool = True
     #: Seconds from RUNNING to the first worker. None is never.
     workers_after: float | None = 0
+    #: False is a streaming job whose machines start, but whose pipeline never does.
+    works: bool = True
     #: Seconds by which the errors of a failed job trail FAILED.
     error_delay: float = 0
 

@@ -25,7 +25,7 @@ from dataflow_provider.emulator.launch import NOT_CREATED, Launch
 from dataflow_provider.emulator.process import PipelineProcess
 from dataflow_provider.emulator.regions import serving_region
 from dataflow_provider.emulator.registry import Registry
-from dataflow_provider.emulator.script import Message, Pipeline, Script, Step, Stop, starting
+from dataflow_provider.emulator.script import MOMENT, Message, Pipeline, Script, Step, Stop, starting
 from dataflow_provider.emulator.settings import Settings
 from dataflow_provider.emulator.templates import Templates
 
@@ -43,7 +43,7 @@ class Service:
     def __init__(self, root: Path, settings: Settings) -> None:
         self.root = root
         self.settings = settings
-        self.clock = Clock()
+        self.clock = Clock(settings)
         self.jobs = Registry()
         self.templates = Templates(root)
         self.accounts = Accounts(settings, self.clock)
@@ -69,13 +69,16 @@ class Service:
         old = self._job_to_replace(project, region, launch)
         if launch.validate_only:
             return None
-        if not old:
-            self._check_quota(project)
-        elif not behaviour.compatible:
+        no_room = "" if old else self._check_quota(project, launch)
+        if no_room:
+            steps = [Step(QUEUED, seconds=MOMENT), Step(FAILED)]
+            behaviour = Script(steps, errors=[f"Workflow failed. Causes: {no_room}"])
+        elif old and not behaviour.compatible:
             error = f"Workflow failed. Causes: The new job is not compatible with {old.id}."
             error += " The original job has not been aborted."
             behaviour = Script([*starting(), FAILED], streaming=True, errors=[error], error_delay=behaviour.error_delay)
-        self.templates.count_launch(launch.template)
+        if not no_room:
+            self.templates.count_launch(launch.template)
         job = Job(
             name=launch.name,
             project=project,
@@ -89,6 +92,7 @@ class Service:
             transform_name_mapping=launch.transform_name_mapping,
             replaces=old,
             behaviour=behaviour,
+            over_quota=bool(no_room),
             clock=self.clock,
         )
         self.jobs.add(job)
@@ -161,13 +165,19 @@ class Service:
             raise errors.rate_limited(project, "Job creation requests")
         recent.append(self.clock.now)
 
-    def _check_quota(self, project: str) -> None:
-        limit = self.settings.max_active_jobs
-        if limit is not None and (count := self.jobs.count_active(project)) >= limit:
-            text = f"Dataflow quota error for jobs-per-project quota. Project {project} is running {count} jobs."
-            if self.settings.quota_status == 400:
-                raise precondition(NOT_CREATED, text)
-            raise Refusal(self.settings.quota_status, traced(NOT_CREATED, text))
+    def _check_quota(self, project: str, launch: Launch) -> str:
+        """Refuse a launch that is over the quota, or return the error with which its job will fail."""
+        settings = self.settings
+        if settings.max_active_jobs is None or (count := self.jobs.count_active(project)) < settings.max_active_jobs:
+            return ""
+        text = "Dataflow quota error"
+        if settings.name_quota:
+            text += f" for jobs-per-project quota. Project {project} is running {count} jobs."
+        if settings.quota_fails_job and launch.kind == "flex":
+            return text
+        if settings.quota_status == 400:
+            raise precondition(NOT_CREATED, text)
+        raise Refusal(settings.quota_status, traced(NOT_CREATED, text))
 
 
 def _not_ready(job: Job, operation: str) -> Refusal:

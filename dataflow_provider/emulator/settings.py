@@ -1,6 +1,7 @@
 """The limits and optional habits of one emulator."""
 
 from dataclasses import dataclass
+from typing import Any
 
 
 @dataclass(slots=True)
@@ -11,6 +12,10 @@ class Settings:
     max_active_jobs: int | None = 25
     #: The HTTP status of a refusal for that quota: 400 or 429.
     quota_status: int = 400
+    #: Accept a Flex launch that is over that quota, and fail its job.
+    quota_fails_job: bool = False
+    #: False leaves the quota's name out of its error.
+    name_quota: bool = True
     #: The launch rate limit. None turns it off.
     launches_per_minute: int | None = 60
     #: The most jobs on a page.
@@ -25,9 +30,37 @@ class Settings:
     cancel_queued_jobs: bool = True
     #: Answer 409 to a validate-only launch while an active job holds the name.
     validation_conflicts: bool = False
+    #: False shows none of a launch's labels.
+    show_labels: bool = True
+    #: False refuses the DESCRIPTION view of a job that failed to start.
+    describe_failed_starts: bool = True
+    #: False reports only tentative values for a streaming job's counters.
+    commit_streaming_metrics: bool = True
+    #: Seconds by which Dataflow's clock is ahead of this machine's. Set it before there are jobs.
+    clock_offset: float = 0
     #: Demand a token that this emulator issued, for a key that it made.
     require_token: bool = False
     #: Seconds for which a token is good.
     token_lifetime: int = 3600
     #: False keeps answers out of ``dataflow.requests``, to save memory in long runs.
     record_answers: bool = True
+
+    def be_unkind(self) -> None:
+        """Take the worse reading of everything about Dataflow that no recording confirms."""
+        for name, value in _UNKIND.items():
+            setattr(self, name, value)
+
+
+_UNKIND: dict[str, Any] = {
+    "quota_status": 429,
+    "quota_fails_job": True,
+    "name_quota": False,
+    "empty_pages": True,
+    "list_queued_jobs": False,
+    "cancel_queued_jobs": False,
+    "validation_conflicts": True,
+    "show_labels": False,
+    "describe_failed_starts": False,
+    "commit_streaming_metrics": False,
+    "clock_offset": -360,
+}

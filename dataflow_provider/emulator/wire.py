@@ -48,7 +48,7 @@ def summary(job: Job) -> Json:
     )
 
 
-def detail(job: Job) -> Json:
+def detail(job: Job, *, show_labels: bool) -> Json:
     environment: Json = {"dataset": "bigquery.googleapis.com/cloud_dataflow"}
     if job.has_graph:
         environment = compact(
@@ -58,11 +58,32 @@ def detail(job: Job) -> Json:
         )
     return summary(job) | compact(
         environment=environment,
-        labels=dict(job.labels),
+        labels=dict(job.labels if show_labels else job.behaviour.labels),
         requestedState=_REQUESTED.get(job.changes[-1].state),
         replaceJobId=job.replaces and job.replaces.id,
         replacedByJobId=job.replaced_by and job.replaced_by.id,
     )
+
+
+def description(job: Job, environment: Json) -> Json:
+    """What the DESCRIPTION view adds. A Flex job has none of it until its launcher has built the graph."""
+    if not job.has_graph:
+        return {}
+    given = job.environment
+    options = {"project": job.project, "region": job.region, "job_name": job.name, **job.parameters}
+    namespace = "apache_beam.options.pipeline_options.PipelineOptions"
+    return {
+        "environment": environment
+        | compact(
+            experiments=given.get("additionalExperiments"),
+            flexResourceSchedulingGoal=given.get("flexrsGoal"),
+            useStreamingEngineResourceBasedBilling=given.get("streamingMode") == "STREAMING_MODE_AT_LEAST_ONCE"
+            or "enable_streaming_engine_resource_based_billing" in given.get("additionalExperiments", ()),
+        ),
+        "pipelineDescription": {
+            "displayData": [{"key": key, "namespace": namespace, "strValue": value} for key, value in options.items()]
+        },
+    }
 
 
 def message(time: datetime, message: Message) -> Json:
@@ -80,7 +101,7 @@ def autoscaling_event(event: Scaling) -> Json:
         eventType="CURRENT_NUM_WORKERS_CHANGED" if event.target is None else "TARGET_NUM_WORKERS_CHANGED",
         currentNumWorkers=event.current and str(event.current),
         targetNumWorkers=event.target and str(event.target),
-        workerPool="Regular",
+        workerPool=event.pool,
         description={"messageKey": event.key, "messageText": traced(event.text)},
     )
 

@@ -3,33 +3,33 @@
 from __future__ import annotations
 
 import random
-from collections.abc import Callable, Coroutine
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from enum import Enum, auto
-from typing import Any, NoReturn, Protocol, TypeVar
-
-from pydantic import ConfigDict, Field
+from typing import NoReturn, Protocol, TypeVar
 
 from dataflow_provider.client.api import DataflowClient
 from dataflow_provider.client.bridge import run_blocking
 from dataflow_provider.client.evidence import examine
-from dataflow_provider.client.waiting import Log, Waiter
+from dataflow_provider.client.message_log import Log, MessageLog
+from dataflow_provider.client.waiting import Waiter
 from dataflow_provider.core import errors
 from dataflow_provider.core.conditions import Condition, Pause
-from dataflow_provider.core.deployment import Handover
+from dataflow_provider.core.deployment import Deployed, Handover
+from dataflow_provider.core.failures import Failure
 from dataflow_provider.core.jobs import Job, Place
 from dataflow_provider.core.launch_request import LaunchRequest
-from dataflow_provider.core.ownership import Intent, Owner, TaskTry
-from dataflow_provider.core.record import Json, Record
+from dataflow_provider.core.masking import Mask
+from dataflow_provider.core.ownership import STARTUP_LIMIT, Intent, Owner, TaskTry
+from dataflow_provider.core.progress import Poke, Progress
+from dataflow_provider.core.record import Json
 from dataflow_provider.core.tails import Tail
 from dataflow_provider.core.times import earliest, now
-from dataflow_provider.core.waits import Outcome, Wait, backoff, startup_allowance
+from dataflow_provider.core.waits import MISSING_AT_MOST, Outcome, Wait, backoff
 
 T = TypeVar("T")
 
-# A task that can wait gives a call about a second of retries before it frees its worker.
-_ATTEMPTS_BEFORE_PAUSING = 4
 _REFUSED_CALLS_BELIEVED = 4
 _LONGEST_PAUSE_WHEN_REFUSED = timedelta(seconds=15)
 
@@ -38,42 +38,24 @@ class Host(Protocol):
     """What Airflow knows about the task, and keeps for it between tries."""
 
     task: TaskTry
+    mask: Mask
 
-    def owner(self) -> Owner: ...
+    def begin_launch(self, request: LaunchRequest, progress: Progress) -> None: ...
+    def owner(self, progress: Progress) -> Owner: ...
     def recall(self) -> Intent | None: ...
-    def remember(self, intent: Intent | None, *, or_fail: bool = False) -> None: ...
+    def remember(self, intent: Intent, *, or_fail: bool = False) -> None: ...
     def recall_handover(self) -> Handover | None: ...
     def remember_handover(self, handover: Handover) -> None: ...
     def recall_tail(self) -> Tail | None: ...
     def remember_tail(self, tail: Tail) -> None: ...
+    def recall_poke(self) -> Poke | None: ...
+    def remember_poke(self, poke: Poke) -> None: ...
+    def recall_deployed(self, place: Place, name: str) -> Deployed: ...
+    def remember_deployed(self, place: Place, name: str, deployed: Deployed) -> None: ...
     def announce(self, job: Job) -> None: ...
-    def mask(self, text: str) -> str: ...
-    def keep_secret(self, request: LaunchRequest) -> None: ...
-
-
-class Progress(Record):
-    """How far one try has come. It travels through the trigger and its event, so it is a stored format."""
-
-    model_config = ConfigDict(frozen=False)
-
-    started: datetime
-    # The task's own job.
-    job: Job | None = None
-    outcomes: dict[str, Outcome] = Field(default_factory=dict)
-    # The key in `outcomes` of the wait that is deferred.
-    pending: str = ""
-    tails: dict[str, Tail] = Field(default_factory=dict)
-    pauses: int = 0
-    refusals: int = 0
-    # A launch that may have made a job.
-    intent: Intent | None = None
-    has_searched: bool = False
-    unanswered_launches: int = 0
-    name_clashes: int = 0
-    # A streaming deploy.
-    is_validated: bool = False
-    handover: Handover | None = None
-    watched: dict[str, Outcome] = Field(default_factory=dict)
+    def announce_outage(self, outage: str) -> None: ...
+    def launched_upstream(self, is_wanted: Callable[[Job], bool]) -> tuple[str, Job] | None: ...
+    def mask_for(self, job: Job) -> Mask: ...
 
 
 class Mode(Enum):
@@ -92,12 +74,13 @@ class Suspended(BaseException):
 @dataclass
 class Session:
     client: DataflowClient
+    # Its project is empty, until the flow runs, if only the credentials name one.
     place: Place
+    find_project: Callable[[], Awaitable[str]]
     host: Host
     log: Log
     progress: Progress
-    # None for an operation that never waits.
-    poll_interval: timedelta | None
+    poll_interval: timedelta
     timeout: timedelta | None
     # None while `timeout` is not counting.
     timeout_from: datetime | None
@@ -109,10 +92,23 @@ class Session:
     log_messages: str | None = None
 
     def run(self, flow: Callable[..., Json], arguments: Json) -> Json:
-        # Now, because a deploy that resumes may not come back to the wait that has ended.
-        self._collect_tails()
+        progress = self.progress
+        poke = self.host.recall_poke() if self.mode is Mode.RESCHEDULE else None
+        if poke:
+            progress.job, progress.refused_since = poke.job, poke.refused_since
         try:
+            # Now, because a deploy that resumes may not come back to the wait that has ended.
+            self._collect_tails()
+            if not self.place.project_id:
+                progress.project_id = progress.project_id or self.ask(lambda _: self.find_project())
+                self.place = self.place._replace(project_id=progress.project_id)
             return flow(self, **arguments)
+        except Suspended as suspended:
+            wait = suspended.wait
+            latest = Poke(launch=self.host.task.launch, job=wait.job or progress.job, refused_since=wait.refused_since)
+            if self.mode is Mode.RESCHEDULE and latest.job and latest != poke:
+                self.host.remember_poke(latest)
+            raise
         finally:
             run_blocking(self.client.transport.aclose())
 
@@ -121,30 +117,48 @@ class Session:
         if before is None or before.id != job.id:
             self.host.announce(job)
 
-    def ask(self, call: Callable[[DataflowClient], Coroutine[Any, Any, T]], *, refusals_can_pass: bool = True) -> T:
-        """Make calls that are safe to repeat. A task that can wait sits out an outage, and a passing 403 or 404."""
-        if self.poll_interval is None:
-            return run_blocking(call(self.client))
+    def ask(
+        self, call: Callable[[DataflowClient], Awaitable[T]], *, refusals_can_pass: bool = True, was_seen: bool = False
+    ) -> T:
+        """Make calls that are safe to repeat, and sit out an outage.
+
+        :param refusals_can_pass: Also sit out a 403 or 404 that passes within a minute.
+        :param was_seen: The calls are about a job that exists, so sit out a 404 for longer.
+        """
+        progress = self.progress
+
+        async def calling() -> T:
+            return await call(self.client)
+
         while True:
             try:
-                answer = run_blocking(call(self.client.trying(_ATTEMPTS_BEFORE_PAUSING)))
+                answer = run_blocking(calling())
             except errors.TransientError as error:
                 self.pause(str(error))
             except (errors.PermissionDeniedError, errors.NotFoundError) as error:
-                self.progress.refusals += 1
-                if not refusals_can_pass or self.progress.refusals >= _REFUSED_CALLS_BELIEVED:
+                if was_seen and isinstance(error, errors.NotFoundError):
+                    progress.refused_since = progress.refused_since or now()
+                    is_believed = now() - progress.refused_since >= MISSING_AT_MOST
+                else:
+                    progress.refusals += 1
+                    is_believed = not refusals_can_pass or progress.refusals >= _REFUSED_CALLS_BELIEVED
+                if is_believed:
                     raise
-                self.pause(str(error), min(self.poll_interval, _LONGEST_PAUSE_WHEN_REFUSED))
+                self.pause(
+                    str(error), None if progress.refused_since else min(self.poll_interval, _LONGEST_PAUSE_WHEN_REFUSED)
+                )
             else:
-                self.progress.refusals = 0
+                progress.refusals, progress.refused_since = 0, None
                 return answer
+
+    def warn_that_nothing_is_copied(self) -> None:
+        """`log_messages` is not refused where it does nothing, as `default_args` may give it to every task."""
+        if self.log_messages:
+            self.log.warning("log_messages copies nothing here, as this task does not wait for a job.")
 
     def pause(self, why: str, length: timedelta | None = None) -> None:
         """Back off. The flow must be able to pick up from its top afterwards."""
         wait = self.plan(Pause())
-        if wait.deadline and self.cancels_on_kill and self.progress.intent:
-            # A job that this task would have to cancel may be about to show up.
-            wait = wait.model_copy(update={"deadline": wait.deadline + startup_allowance(wait.poll_interval)})
         if wait.deadline and now() >= wait.deadline:
             self.time_out(Outcome(status="timed_out", job=self.progress.job, reason=why))
         length = length or backoff(wait.poll_interval, self.progress.pauses, random.random())
@@ -157,15 +171,18 @@ class Session:
         run_blocking(Waiter(self.client, wait, self.log).run())
 
     def plan(self, condition: Condition, job: Job | None = None) -> Wait:
-        assert self.poll_interval is not None
-        place = job.place if job else self.place
+        place, deadline = job.place if job else self.place, earliest(self._timeout_at, self.execution_deadline)
+        if deadline and self.cancels_on_kill and self.progress.intent:
+            # A job that this task would have to cancel may be about to show up.
+            deadline += STARTUP_LIMIT
         return Wait(
             condition=condition,
             project_id=place.project_id,
             region=place.region,
             job=job,
             poll_interval=self.poll_interval,
-            deadline=earliest(self._timeout_at, self.execution_deadline),
+            deadline=deadline,
+            refused_since=self.progress.refused_since,
         )
 
     def wait(self, wait: Wait) -> Outcome:
@@ -178,16 +195,21 @@ class Session:
     def _collect_tails(self) -> None:
         """Keep one tail for each job, so that its next wait logs on from there."""
         for key, outcome in self.progress.outcomes.items():
-            if outcome.tail:
-                self.progress.tails[outcome.tail.job_id] = outcome.tail
-                self.progress.outcomes[key] = outcome.model_copy(update={"tail": None})
+            tail, job = outcome.tail, outcome.job
+            if outcome.has_withheld_messages and job and self.log_messages:
+                messages = MessageLog(self.client, self.log_messages, self.log, self.host.mask_for(job), None)
+                tail = run_blocking(messages.copy(job, tail, is_last=True))
+            if tail:
+                self.progress.tails[tail.job_id] = tail
+                self.progress.outcomes[key] = outcome.model_copy(update={"tail": None, "has_withheld_messages": False})
 
     def _carry_out(self, wait: Wait, key: str) -> Outcome:
         # A sensor that is rescheduled keeps no progress.
         keeps_tail = self.mode is Mode.RESCHEDULE and self.log_messages
         if self.log_messages and wait.job:
             tail = self.host.recall_tail() if keeps_tail else self.progress.tails.get(wait.job.id)
-            wait = wait.model_copy(update={"log_messages": self.log_messages, "tail": tail})
+            secrets = self.host.mask_for(wait.job).spans
+            wait = wait.model_copy(update={"log_messages": self.log_messages, "tail": tail, "secrets": secrets})
         waiter = Waiter(self.client, wait, self.log, self.host.mask)
         # Look once here: a deferral that ends at once costs more than a call, and Airflow can mishandle it.
         if outcome := run_blocking(waiter.look_until_sure() if self.mode is Mode.RESCHEDULE else waiter.look()):
@@ -195,6 +217,9 @@ class Session:
         self.log.info("Waiting %s.", waiter.wait)
         waiter.wait = waiter.wait.model_copy(update={"not_before": now() + waiter.interval})
         if self.mode is Mode.BLOCK:
+            # So that a kill can say what it leaves running.
+            if (job := waiter.wait.job) and wait.job == self.progress.job:
+                self.track(job)
             return run_blocking(waiter.run())
         if keeps_tail and waiter.wait.tail and waiter.wait.tail != wait.tail:
             self.host.remember_tail(waiter.wait.tail)
@@ -217,18 +242,18 @@ class Session:
             self.time_out(outcome)
         if outcome.status == "error":
             raise getattr(errors, outcome.error, errors.ApiError)(outcome.reason)
-        assert outcome.job is not None
         if outcome.status == "failed":
             self.fail(errors.JobError, outcome.reason, outcome.job, final=final)
+        assert outcome.job is not None
         return outcome.job
 
-    def time_out(self, outcome: Outcome, aftermath: str = "") -> NoReturn:
+    def time_out(self, outcome: Outcome, aftermath: str = "", blame: Callable[[str], bool] | None = None) -> NoReturn:
         is_own = self.is_timeout_first
         limit = f"timeout ({self.timeout})" if is_own else "execution_timeout"
         job = outcome.job
         state = f" while job {job} was {job.state_name}" if job else ""
         reason = " ".join(filter(None, [f"The task ran out of its {limit}{state}.", outcome.reason, aftermath]))
-        self.fail(errors.WaitTimeoutError if is_own else errors.TryTimeoutError, reason, job)
+        self.fail(errors.WaitTimeoutError if is_own else errors.TryTimeoutError, reason, job, blame=blame)
 
     def fail(
         self,
@@ -242,8 +267,11 @@ class Session:
         """Raise `kind`, with the job's own errors. `blame` picks those that are the cause though the job lives."""
         if job is None:
             raise kind(reason, final=final)
-        failure = run_blocking(examine(self.client, job, reason, mask=self.host.mask, blame=blame))
+        failure = self.examine(job, reason, blame)
         raise kind(str(failure), final=final, failure=failure)
+
+    def examine(self, job: Job, reason: str, blame: Callable[[str], bool] | None = None) -> Failure:
+        return run_blocking(examine(self.client, job, reason, mask=self.host.mask_for(job), blame=blame))
 
     @property
     def is_timeout_first(self) -> bool:

@@ -23,7 +23,7 @@ def stop_job(
     cancel_after: timedelta | None,
 ) -> Json:
     try:
-        target = find_job(session, job)
+        target = find_job(session, job, to_stop=True)
     except NoSuchJobError as error:
         if missing_ok:
             return _nothing_to_stop(session, str(error))
@@ -34,7 +34,7 @@ def stop_job(
         condition = Drains(until_ended=wait or cancel_after is not None, patience=cancel_after)
     outcome = session.wait(session.plan(condition, target))
     # A stop that is denied also answers 404, so only a job that was never seen counts as missing.
-    if missing_ok and outcome.error == NotFoundError.__name__ and outcome.job and not outcome.job.name:
+    if missing_ok and outcome.error == NotFoundError.__name__ and outcome.job and not outcome.job.was_seen:
         return _nothing_to_stop(session, outcome.reason)
     stopped = session.expect(outcome)
     if cancel_after is not None:

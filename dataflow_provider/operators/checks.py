@@ -47,12 +47,13 @@ class DataflowMetricCheckOperator(MetricTask):
 
 
 class DataflowJobCostOperator(JobTask):
-    """Estimate what a job has cost so far, from its vCPUs, memory, shuffle and streaming data. Disks are left out.
+    """Estimate what a job has cost so far, from its usage and the way that it is billed.
 
-    Returns `usage estimatedCost currency`, and `basis`, which says what is covered and whose prices were used.
+    Returns `usage estimatedCost currency`; `unpriced`, the keys of `usage` that the estimate leaves out; and
+    `basis`, which says what is covered, whose prices were used, and whether the usage may be incomplete.
 
-    :param prices: Prices in USD that override Google's list prices for Iowa. As in `usage`, the keys are
-        `vcpuHours`, `memoryGibHours`, `shuffleGib` and `streamingGib`.
+    :param prices: Prices in USD that override Google's list prices for Iowa. The keys are those of `usage`, such
+        as `vcpuHours`.
     """
 
     own_rules = rules.COST

@@ -6,10 +6,10 @@ from typing import Any
 
 from dataflow_provider.core import arguments as rules
 from dataflow_provider.core.times import Duration
-from dataflow_provider.operators.base import JobTask, WaitingTask
+from dataflow_provider.operators.base import JobTask
 
 
-class DataflowStopJobOperator(JobTask, WaitingTask):
+class DataflowStopJobOperator(JobTask):
     """Cancel or drain one job. The request is repeated until a starting job accepts it.
 
     A job that has already ended passes, except that a drain fails on CANCELLED or FAILED, as buffered data may
@@ -37,3 +37,6 @@ class DataflowStopJobOperator(JobTask, WaitingTask):
     ) -> None:
         super().__init__(**kwargs)
         self._take(requested_state=requested_state, wait=wait, missing_ok=missing_ok, cancel_after=cancel_after)
+
+    def _goes_by_region(self, arguments: dict[str, Any]) -> bool:
+        return not arguments["job"].id

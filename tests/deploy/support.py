@@ -34,6 +34,22 @@ def add_old(dataflow, *steps, name="orders", **options):
     return dataflow.add_job(name, script=streams(*steps or ["RUNNING"], **options))
 
 
+def add_deployed(dataflow, name, **options):
+    """A job that an overlap deploy of `orders` launched, with labels that every reading shows."""
+    return add_old(dataflow, name=name, labels={"airflow-settings": "0" * 32}, **options)
+
+
+def leave_the_queue(dataflow):
+    for job in dataflow.jobs:
+        if job.state == "JOB_STATE_QUEUED":
+            job.count_poll()
+
+
+def launch_number(dataflow, strategy):
+    """How many launch requests come before the one that makes the job. They are validations."""
+    return (strategy == "drain") * (1 + dataflow.settings.validation_conflicts)
+
+
 def states(dataflow):
     return [job.state.removeprefix("JOB_STATE_") for job in dataflow.jobs]
 
@@ -52,12 +68,3 @@ def stops(dataflow):
 
 def entered(job, state):
     return next(change.time for change in job.history if change.state == f"JOB_STATE_{state}")
-
-
-def awaited(task):
-    return task.this_try.triggers[-1]["wait"]["condition"]["kind"]
-
-
-def step_to(task, kind):
-    while awaited(task) != kind:
-        assert not task.step().is_over

@@ -15,13 +15,13 @@ from tests.deploy.support import (
     each_mode,
     entered,
     fails,
+    launch_number,
     states,
-    step_to,
     stops,
     streams,
     summary,
 )
-from tests.support.drive import Killer
+from tests.support.drive import Killer, step_to
 
 pytestmark = pytest.mark.slow
 
@@ -41,6 +41,9 @@ def test_running_is_not_stable_until_there_are_workers(dataflow, new_task, shown
         dataflow.jobs[0].set_metric("CurrentVcpuCount", 0)
     else:
         dataflow.jobs[0].set_metric("CurrentVcpuCount", 2)
+        dataflow.jobs[0].add_message(
+            "All workers have finished the startup processes and began to receive work requests"
+        )
 
     assert task.finish().value["action"] == "launched"
     assert now() - staffed >= timedelta(seconds=0.045)
@@ -105,7 +108,7 @@ def test_drain_launches_again_if_the_bad_job_has_ended(dataflow, new_task, defer
 
 def test_drain_says_that_nothing_runs_if_the_launch_is_refused_after_the_drain(dataflow, new_task):
     add_old(dataflow)
-    dataflow.fail("launch", 400, skip=1, message="The subnetwork is gone")
+    dataflow.fail("launch", 400, skip=launch_number(dataflow, "drain"), message="The subnetwork is gone")
 
     result = new_task().run()
 
@@ -150,8 +153,9 @@ def test_overlap_drains_a_bad_job_and_never_touches_the_old(dataflow, new_task, 
     assert summary(task.run()) == ("replaced", old.id, dataflow.jobs[2].id)
 
 
-def test_overlap_does_not_wait_for_ever_for_a_bad_job_to_drain(dataflow, new_task):
+def test_overlap_does_not_wait_for_ever_for_a_bad_job_to_drain(dataflow, new_task, clock):
     add_old(dataflow)
+    dataflow.after("stop", lambda _: clock.hurry(dataflow, "get"))
 
     result = new_task(broken(drain=Stop.never()), strategy="overlap").run()
 

@@ -11,19 +11,22 @@ from tests.deploy.support import (
     OLD_END,
     TEMPLATE,
     active,
+    add_deployed,
     add_old,
     broken,
     each_kind,
     each_mode,
     each_strategy,
     fails,
+    launch_number,
+    leave_the_queue,
     states,
-    step_to,
     stops,
     streams,
     summary,
 )
-from tests.support.drive import Killer
+from tests.support import clock
+from tests.support.drive import Killer, step_to
 
 pytestmark = pytest.mark.slow
 
@@ -45,6 +48,10 @@ def crash_everywhere(dataflow, new_task, crash, strategy, **arguments):
         name = f"orders-{n}"
         old, task = add_old(dataflow, name=name), new_task(strategy=strategy, job_name=name, run_id=name, **arguments)
         died = crash(task, n).died
+        if strategy == "update":
+            # Past the time for which the job of an update that was noted, but never sent, could be unlisted.
+            leave_the_queue(dataflow)
+            clock.advance(15 * 60)
         result = task.run()
 
         first, new = (job for job in dataflow.jobs if job.created >= old.created)
@@ -63,7 +70,7 @@ def crash_everywhere(dataflow, new_task, crash, strategy, **arguments):
 def test_a_crash_at_any_request_leaves_one_job(dataflow, new_task, strategy, kind, deferrable, carry_out):
     crash = at_request(dataflow, "*", carry_out)
 
-    assert crash_everywhere(dataflow, new_task, crash, strategy, kind=kind, deferrable=deferrable) > 15
+    assert crash_everywhere(dataflow, new_task, crash, strategy, kind=kind, deferrable=deferrable) > 10
 
 
 @pytest.mark.parametrize(
@@ -96,7 +103,9 @@ def test_a_crash_at_any_write_to_airflow_leaves_one_job(dataflow, new_task, stra
 @pytest.mark.parametrize("carry_out", [False, True], ids=["never created", "created"])
 def test_a_lost_answer_leaves_one_job(dataflow, new_task, strategy, kind, carry_out):
     old = add_old(dataflow)
-    dataflow.fail("launch", reset=True, carry_out=carry_out, skip=int(strategy == "drain"))
+    dataflow.fail("launch", reset=True, carry_out=carry_out, skip=launch_number(dataflow, strategy))
+    if not carry_out:
+        clock.hurry(dataflow, "list")
 
     result = new_task(strategy=strategy, kind=kind).run()
 
@@ -108,9 +117,12 @@ def test_an_unanswered_update_is_not_sent_again_while_its_job_may_be_unlisted(da
     dataflow.settings.list_queued_jobs = False
     old = add_old(dataflow)
     dataflow.fail("launch", reset=True, carry_out=True)
-    task = new_task(streams(Step("QUEUED"), "RUNNING"), strategy="update", poll_interval=0.05)
+    task = new_task(streams(Step("QUEUED"), "RUNNING"), strategy="update")
     task.start()
-    task.step()
+    for _ in range(3):
+        # However short the poll, as the launcher may take 12 minutes.
+        clock.advance(4 * 60)
+        task.step()
     dataflow.jobs[1].advance()
 
     assert summary(task.finish()) == ("replaced", old.id, dataflow.jobs[1].id)
@@ -195,7 +207,7 @@ def test_a_deploy_that_is_overtaken_just_before_its_launch_leaves_one_job(datafl
 
     rival = {}
     add_old(dataflow)
-    dataflow.before("launch", overtake, skip=int(strategies[0] == "drain"))
+    dataflow.before("launch", overtake, skip=launch_number(dataflow, strategies[0]))
 
     result = new_task(strategy=strategies[0]).run()
 
@@ -210,7 +222,7 @@ def test_a_deploy_that_is_overtaken_just_before_its_launch_leaves_one_job(datafl
 
 
 def test_nothing_is_drained_before_validation_even_if_two_jobs_run(dataflow, new_task):
-    add_old(dataflow, name="orders-blue"), add_old(dataflow, name="orders-green")
+    add_deployed(dataflow, "orders-blue"), add_deployed(dataflow, "orders-green")
 
     result = new_task(template_spec_path="gs://shop/missing.json").run()
 

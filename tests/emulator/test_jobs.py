@@ -128,4 +128,4 @@ def test_a_stop_ends_as_scripted(api, ends, state):
     assert api.read(job)["currentState"] == "JOB_STATE_DRAINING"
     assert "requestedState" not in api.read(job)
     assert states(job) == ["RUNNING", "DRAINING", state]
-    assert api.texts(job) == [f"Drain request is committed for workflow job: {job.id}."]
+    assert api.texts(job, "BASIC") == [f"Drain request is committed for workflow job: {job.id}."]

@@ -1,7 +1,7 @@
 import pytest
 
 from dataflow_provider.operators import DataflowLaunchFlexTemplateOperator
-from tests.one_job.support import POLL, TEMPLATE, changing_name
+from tests.one_job.support import POLL, TEMPLATE, changing_name, leave_the_queue
 from tests.support.drive import Task
 
 
@@ -11,8 +11,11 @@ def deferrable(request):
 
 
 @pytest.fixture
-def new_task(dataflow, deferrable):
+def new_task(dataflow, unkind, deferrable):
     """`new_task(script, ...)` is a waiting launch, whose jobs follow these scripts."""
+    if unkind:
+        # A job that no list shows is found once it leaves the queue, as a real one does within minutes.
+        dataflow.after("list", lambda _: leave_the_queue(dataflow), skip=24, times=None)
 
     def make(*scripts, **arguments):
         if scripts:

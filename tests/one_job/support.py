@@ -31,6 +31,12 @@ def die_launching(dataflow, task):
     return dataflow.jobs[-1]
 
 
+def leave_the_queue(dataflow):
+    for job in dataflow.jobs:
+        if job.state == "JOB_STATE_QUEUED":
+            job.set_state("RUNNING")
+
+
 def run_out_the_clock(deferred_try):
     """As if the try had begun an hour ago, and its deadline had just come."""
     trigger = deferred_try.triggers[-1]

@@ -9,6 +9,7 @@ from dataflow_provider.core import errors
 from dataflow_provider.core.times import now, parse_time
 from dataflow_provider.emulator import Script, Step, Stop
 from tests.one_job.support import AT_ONCE, die_launching, ran_in_turn, run_out_the_clock, states
+from tests.support.drive import step_to
 from tests.support.versions import refusal
 
 pytestmark = pytest.mark.slow
@@ -34,17 +35,19 @@ def test_timeout_leaves_a_job_that_turns_out_to_stream(dataflow, new_task):
     assert not dataflow.calls("stop")
 
 
-def test_timeout_leaves_a_job_that_never_gets_a_type(dataflow, new_task):
+def test_timeout_leaves_a_job_that_never_gets_a_type(dataflow, new_task, clock):
+    clock.hurry(dataflow, "get")
+
     result = new_task(Script.holds("QUEUED"), timeout=0.01).run()
 
     assert "was left running" in str(result.error)
     assert not dataflow.calls("stop")
 
 
-def test_a_retry_does_not_restart_the_timeout(dataflow, new_task):
+def test_a_retry_does_not_restart_the_timeout(dataflow, new_task, clock):
     task = new_task(Script.holds("RUNNING"), timeout=3600)
-    job = die_launching(dataflow, task)
-    job.created -= timedelta(hours=2)
+    die_launching(dataflow, task)
+    clock.advance(7200)
 
     assert "ran out of its timeout" in str(task.run().error)
 
@@ -122,14 +125,15 @@ class TestWhileDeferred:
         task.step(stop_when=lambda: len(dataflow.calls("get")) > 2)
 
         assert job.active and not dataflow.calls("stop")
-        assert abs(parse_time(trigger["wait"]["deadline"]) - job.created - timedelta(hours=1)) < timedelta(seconds=1)
+        created = job.created - timedelta(seconds=dataflow.settings.clock_offset)
+        assert abs(parse_time(trigger["wait"]["deadline"]) - created - timedelta(hours=1)) < timedelta(seconds=1)
         job.set_state("DONE")
         assert task.finish().value["jobId"] == job.id
 
     def test_the_old_trigger_never_cancels_the_new_job(self, dataflow, new_task):
         old, new = new_task(Script.holds("RUNNING")), new_task(wait=False)
         old.start()
-        new.run_started, new.try_number = old.run_started, 1
+        new.run_started, new.try_number, new.store = old.run_started, 1, old.store
         new.clear()
         new.run()
 
@@ -138,7 +142,7 @@ class TestWhileDeferred:
         assert states(dataflow) == ["CANCELLED", "RUNNING"]
 
     def test_the_back_off_grows_from_poll_interval(self, dataflow, new_task):
-        dataflow.settings.max_active_jobs = 0
+        dataflow.settings.max_active_jobs, dataflow.settings.quota_fails_job = 0, False
         task = new_task(AT_ONCE, poll_interval=10)
         result = task.start()
         for seconds in 20, 40, 80, 160, 300, 300:
@@ -154,17 +158,19 @@ class TestWhileDeferred:
 
 
 @pytest.mark.parametrize("deferrable", [True])
-@pytest.mark.parametrize("is_its_own", [True, False])
-def test_marking_failed_after_a_lost_answer_cancels_only_its_own_job(dataflow, new_task, is_its_own):
-    dataflow.fail("launch", reset=True, carry_out=is_its_own)
-    task = new_task(Script.holds("RUNNING"))
+@pytest.mark.parametrize("whose", ["own", "other parameters", "later"])
+def test_marking_failed_after_a_lost_answer_cancels_only_its_own_job(dataflow, new_task, clock, whose):
+    dataflow.fail("launch", reset=True, carry_out=whose == "own")
+    task = new_task(Script.holds("RUNNING"), parameters={"day": "monday"})
     task.start()
-    if not is_its_own:
-        dataflow.add_job("sales", "RUNNING")
+    if whose == "later":
+        clock.advance(180)
+    if whose != "own":
+        dataflow.add_job("sales", parameters={"day": "tuesday" if whose == "other parameters" else "monday"})
 
     task.kill_trigger("failed")
 
-    assert len(dataflow.calls("stop")) == is_its_own
+    assert len(dataflow.calls("stop")) == (whose == "own")
 
 
 def test_a_try_that_airflow_has_given_up_on_sends_nothing(dataflow, new_task):
@@ -209,11 +215,13 @@ def test_a_403_while_looking_for_the_job_fails_the_try_only_if_it_lasts(dataflow
 def test_room_that_comes_after_the_execution_timeout_launches_nothing(dataflow, new_task):
     dataflow.settings.max_active_jobs = 0
     task = new_task(AT_ONCE, execution_timeout=timedelta(hours=1))
-    run_out_the_clock(task.start())
+    task.start()
+    step_to(task, "pause")
+    run_out_the_clock(task.this_try)
     dataflow.settings.max_active_jobs = None
 
     assert isinstance(task.finish().error, AirflowTaskTimeout)
-    assert dataflow.jobs == []
+    assert [job for job in dataflow.jobs if not job.over_quota] == []
 
 
 @pytest.mark.parametrize("deferrable", [True])
@@ -241,7 +249,8 @@ def test_a_clear_finds_its_job_after_the_deployments_id_has_changed(dataflow, ne
 
 
 @pytest.mark.parametrize("deferrable", [True])
-def test_a_lasting_404_fails_a_retry_that_looks_for_its_job(dataflow, new_task):
+def test_a_lasting_404_fails_a_retry_that_looks_for_its_job(dataflow, new_task, clock):
+    clock.hurry(dataflow, "get")
     task = new_task(Script.holds("RUNNING"))
     die_launching(dataflow, task)
     dataflow.fail("get", 404, times=None)

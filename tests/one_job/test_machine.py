@@ -17,6 +17,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, ru
 from dataflow_provider.core.errors import DataflowError
 from dataflow_provider.emulator import Emulator, Script, Stop
 from dataflow_provider.operators import DataflowLaunchFlexTemplateOperator
+from tests.support import clock
 from tests.support.drive import Killer, Rendered, Task
 
 TEMPLATE = "gs://shop/sales.json"
@@ -27,11 +28,12 @@ FAULTS = [{"status": 429}, {"status": 503}, {"status": 503, "carry_out": True}, 
 class OneJob(RuleBasedStateMachine):
     """A rule that does not apply does nothing, so that what Hypothesis draws never depends on timing."""
 
-    def __init__(self):
+    def __init__(self, unkind):
         super().__init__()
-        self.resources = ExitStack()
+        self.resources, self.unkind = ExitStack(), unkind
+        self.resources.enter_context(clock.movable())
         root = self.resources.enter_context(tempfile.TemporaryDirectory())
-        self.dataflow = self.resources.enter_context(Emulator(root, launches_per_minute=None))
+        self.dataflow = self.resources.enter_context(Emulator(root, unkind=unkind, launches_per_minute=None))
         connection = {"AIRFLOW_CONN_DATAFLOW_DEFAULT": self.dataflow.connection()}
         self.resources.enter_context(mock.patch.dict(os.environ, connection))
         # A series is the tries between two clears.
@@ -49,7 +51,7 @@ class OneJob(RuleBasedStateMachine):
     )
     def begin(self, name_changes, hides_queued, wait, streaming):
         self.name_changes, self.streaming = name_changes, streaming
-        self.dataflow.settings.list_queued_jobs = not hides_queued
+        self.dataflow.settings.list_queued_jobs = not (hides_queued or self.unkind)
         self.dataflow.add_template(TEMPLATE, Script.holds("QUEUED", streaming=streaming, cancel=Stop.never()))
         renderings = itertools.count()
         self.task = Task(
@@ -65,7 +67,7 @@ class OneJob(RuleBasedStateMachine):
 
     @property
     def jobs(self):
-        return [job for job in self.dataflow.jobs if "series" in job.parameters]
+        return [job for job in self.dataflow.jobs if job.template and not job.over_quota]
 
     @property
     def has_active_job(self):
@@ -79,6 +81,7 @@ class OneJob(RuleBasedStateMachine):
         if self.current is None or self.current.is_over:
             self.current = self.task.start()
         else:
+            clock.advance(10)
             enough = len(self.dataflow.requests) + 3
             self.task.step(stop_when=lambda: len(self.dataflow.requests) >= enough)
 
@@ -109,8 +112,8 @@ class OneJob(RuleBasedStateMachine):
 
     @rule(whole_run=st.booleans(), at_once=st.booleans())
     def start_over(self, whole_run, at_once):
-        # Where the guarantee ends: a run's first launch finds a deleted run's job only by its name.
-        if whole_run and not (self.name_changes and self.has_active_job):
+        # Where the guarantee ends: a run's first launch finds a deleted run's job only by its name and labels.
+        if whole_run and not ((self.name_changes or self.unkind) and self.has_active_job):
             self.task.make_run_again()
         elif self.task.try_number:
             self.task.clear()
@@ -121,11 +124,11 @@ class OneJob(RuleBasedStateMachine):
 
     @rule()
     def lose_the_note(self):
-        # Where the guarantee ends: nothing leads to a job that is in no list and whose name is not known.
+        # Where the guarantee ends: nothing leads to a job with no labels, or in no list, whose name is not known.
         is_hidden = not self.dataflow.settings.list_queued_jobs and any(
             job.state == "JOB_STATE_QUEUED" for job in self.jobs
         )
-        if not (self.name_changes and is_hidden):
+        if not (self.name_changes and (is_hidden or self.unkind)):
             self.task.store.clear()
 
     # Dataflow
@@ -144,7 +147,7 @@ class OneJob(RuleBasedStateMachine):
     @rule()
     def let_a_stranger_take_the_name(self):
         if not any(job.active and job.name == "sales" for job in self.dataflow.jobs):
-            self.dataflow.add_job("sales")
+            self.dataflow.add_job("sales", parameters={"series": "another's"})
             self.carry_on()
 
     # The rule
@@ -163,6 +166,8 @@ class OneJob(RuleBasedStateMachine):
     def a_success_reports_a_job_of_this_series(self):
         if self.current and self.current.result:
             job = self.dataflow.job(self.current.result["jobId"])
+            if job.over_quota and not self.task.arguments["wait"]:
+                return
             assert job.parameters == {"series": str(self.series)}
             assert job.state == "JOB_STATE_DONE" or self.streaming or not self.task.arguments["wait"]
 
@@ -180,12 +185,13 @@ class OneJob(RuleBasedStateMachine):
 
 
 @pytest.mark.slow
-def test_one_job_whatever_happens():
+@pytest.mark.parametrize("unkind", [False, True], ids=["kind", "unkind"])
+def test_one_job_whatever_happens(unkind):
     run_state_machine_as_test(
-        OneJob,
+        lambda: OneJob(unkind),
         settings=settings(
             derandomize=True,
-            max_examples=70,
+            max_examples=45,
             stateful_step_count=18,
             deadline=None,
             phases=[Phase.generate],

@@ -1,13 +1,14 @@
 """A launch that is tried again finds its job."""
 
 import itertools
+from datetime import timedelta
 
 import pytest
 
 from dataflow_provider.core import errors
 from dataflow_provider.emulator import Script, Step
 from dataflow_provider.hooks import DataflowHook
-from dataflow_provider.operators import DataflowLaunchClassicTemplateOperator, DataflowLaunchFlexTemplateOperator
+from dataflow_provider.operators import DataflowLaunchClassicTemplateOperator
 from tests.one_job.support import (
     AT_ONCE,
     LOST_ANSWERS,
@@ -20,7 +21,7 @@ from tests.one_job.support import (
     states,
 )
 from tests.support.drive import Killer, Task
-from tests.support.versions import AIRFLOW, PythonOperator
+from tests.support.versions import AIRFLOW, HAS_STATE_STORE, PythonOperator
 
 pytestmark = pytest.mark.slow
 
@@ -103,11 +104,12 @@ def test_a_death_at_any_write_leaves_one_job(dataflow, new_task, writes):
     assert [task.run().value["jobId"]] == [job.id for job in dataflow.jobs]
 
 
-@pytest.mark.parametrize("note", ["kept", "lost", "out of reach"])
+@pytest.mark.parametrize("note", ["kept", "lost"])
 @pytest.mark.parametrize("state", ["QUEUED", "PENDING", "RUNNING", "DONE"])
-def test_a_retry_takes_up_its_job(dataflow, new_task, name, state, note):
+def test_a_retry_takes_up_its_job(dataflow, new_task, unkind, name, state, note):
+    if unkind and note == "lost":
+        pytest.skip("With neither labels nor a note, see the next test")
     task = new_task(Script.holds(state), job_name=name, wait=False)
-    task.store.is_down = note == "out of reach"
     job = die_launching(dataflow, task)
     if note == "lost":
         task.store.clear()
@@ -115,10 +117,34 @@ def test_a_retry_takes_up_its_job(dataflow, new_task, name, state, note):
     retry = task.run()
 
     assert retry.value["jobId"] == retry.xcoms["jobId"] == job.id
-    assert len(dataflow.calls("launch")) == 1
+    assert dataflow.jobs == [job]
 
 
-def test_a_retry_takes_up_a_classic_job(dataflow, deferrable):
+@pytest.mark.parametrize("state", ["RUNNING", "DONE"])
+def test_with_neither_labels_nor_a_note_a_retry_refuses_and_names_the_job(dataflow, new_task, state):
+    dataflow.settings.show_labels = False
+    task = new_task(Script.holds(state))
+    job = die_launching(dataflow, task)
+    task.store.clear()
+
+    assert job.id in str(task.run().error)
+    assert dataflow.jobs == [job] and not dataflow.calls("stop")
+
+
+@pytest.mark.parametrize("tries_so_far", [0, 1])
+def test_nothing_is_sent_while_the_note_is_out_of_reach(dataflow, new_task, name, tries_so_far):
+    task = new_task(AT_ONCE, job_name=name)
+    jobs = [die_launching(dataflow, task) for _ in range(tries_so_far)]
+    task.store.is_down = True
+
+    result = task.run()
+
+    assert "nothing was sent" in str(result.error) and not result.is_final and dataflow.jobs == jobs
+    task.store.is_down = False
+    assert [task.run().value["jobId"]] == [job.id for job in dataflow.jobs]
+
+
+def test_a_retry_takes_up_a_classic_job(dataflow, unkind, deferrable):
     dataflow.add_template(TEMPLATE, SOON)
     arguments = {"template_path": TEMPLATE, "wait": True, "poll_interval": POLL, "deferrable": deferrable}
     task = Task(DataflowLaunchClassicTemplateOperator, **arguments)
@@ -137,20 +163,6 @@ def test_a_retry_takes_up_a_job_that_lists_leave_out(dataflow, new_task, name):
 
     assert task.run().value["jobId"] == job.id
     assert states(dataflow) == ["DONE"]
-
-
-def test_a_note_that_is_out_of_date_does_not_hide_the_job(dataflow):
-    dataflow.add_template(TEMPLATE, AT_ONCE)
-    arguments = {"template_spec_path": TEMPLATE, "job_name": changing_name(), "poll_interval": POLL}
-    task = Task(DataflowLaunchFlexTemplateOperator, **arguments)
-    dataflow.fail("launch", 429)
-    dataflow.after("launch", lambda _: setattr(task.store, "is_down", True))
-    task.start()
-    with Killer(dataflow, task).at("launch", carry_out=True):
-        assert task.finish().died
-    task.store.is_down = False
-
-    assert [task.run().value["jobId"]] == [job.id for job in dataflow.jobs]
 
 
 def test_a_passing_404_does_not_hide_the_job(dataflow, new_task):
@@ -192,7 +204,7 @@ def test_a_cancel_by_a_person_is_not_undone_by_a_retry(dataflow, new_task):
     assert new_task(Script([Step("RUNNING", polls=2), "CANCELLED"])).run().is_final
 
 
-def test_a_hook_in_a_retried_task_finds_each_of_its_jobs(dataflow):
+def test_a_hook_in_a_retried_task_finds_each_of_its_jobs(dataflow, unkind):
     def launch_twice():
         arguments = {"job_name": "sales", "wait": True, "poll_interval": POLL}
         return [DataflowHook().launch_flex_template(TEMPLATE, **arguments)["jobId"] for _ in range(2)]
@@ -205,3 +217,46 @@ def test_a_hook_in_a_retried_task_finds_each_of_its_jobs(dataflow):
     assert task.run().value == [job.id for job in dataflow.jobs]
     task.clear()
     assert task.run().value == [job.id for job in dataflow.jobs[2:]]
+
+
+# Dataflow does not show the labels
+
+
+@pytest.mark.parametrize("state", ["RUNNING", "DONE"])
+def test_the_noted_id_decides_and_the_log_says_once_that_labels_are_missing(dataflow, new_task, name, state):
+    dataflow.settings.show_labels = False
+    task = new_task(Script([Step("RUNNING", polls=3), "DONE"] if state == "RUNNING" else ["DONE"]), job_name=name)
+    with Killer(dataflow, task).at("get", carry_out=False):
+        assert task.run().died
+
+    retry = task.run()
+
+    assert [retry.value["jobId"]] == [job.id for job in dataflow.jobs] and not dataflow.calls("stop")
+    assert len(retry.lines("none of the provider's labels")) == 1
+
+
+def test_after_a_lost_answer_an_unlabelled_namesake_that_is_starting_is_waited_for(dataflow, new_task):
+    dataflow.settings.show_labels, dataflow.settings.list_queued_jobs = False, True
+    dataflow.fail("launch", reset=True, carry_out=True)
+
+    result = new_task(Script([Step("QUEUED", polls=4), "RUNNING", "DONE"])).run()
+
+    assert [result.value["jobId"]] == [job.id for job in dataflow.jobs] and result.lines("has no labels yet")
+
+
+def test_after_a_lost_answer_a_namesake_with_other_parameters_is_not_taken_up(dataflow, new_task):
+    dataflow.fail("launch", reset=True)
+    dataflow.after("launch", lambda _: dataflow.add_job("sales", parameters={"day": "tuesday"}))
+
+    result = new_task(AT_ONCE, parameters={"day": "monday"}).run()
+
+    assert isinstance(result.error, errors.NameTakenError) and states(dataflow) == ["RUNNING"]
+
+
+@pytest.mark.skipif(not HAS_STATE_STORE, reason="A Variable cannot tell this from a run that was made again")
+def test_a_run_that_is_queued_again_does_not_turn_a_retry_into_a_clear(dataflow, new_task):
+    task = new_task(SOON)
+    job = die_launching(dataflow, task)
+    task.run_started += timedelta(seconds=30)
+
+    assert task.run().value["jobId"] == job.id and states(dataflow) == ["DONE"]

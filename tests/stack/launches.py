@@ -10,9 +10,9 @@ from dataflow_provider.emulator import Emulator
 
 
 @contextmanager
-def open_launch(stack, folder):
-    with Emulator(folder) as dataflow:
-        launch = Launch(stack, dataflow)
+def open_launch(stack, folder, kind=None, **settings):
+    with Emulator(folder, **settings) as dataflow:
+        launch = (kind or Launch)(stack, dataflow)
         try:
             yield launch
         except (AssertionError, StackError) as error:
@@ -24,16 +24,16 @@ class Launch:
         self.stack = stack
         self.dataflow = dataflow
         # The DAG takes the run's id as its connection's.
-        self._id = uuid.uuid4().hex
-        stack.api.add_connection(self._id, **json.loads(dataflow.connection()))
+        self.id = uuid.uuid4().hex
+        stack.api.add_connection(self.id, **json.loads(dataflow.connection()))
 
     def start(self, *scripts, dag_id="launch", **conf):
         if scripts:
             self.dataflow.add_template("gs://shop/sales.json", *scripts)
-        self.run = DagRun(self.stack.api, dag_id, self._id)
+        self.run = DagRun(self.stack.api, dag_id, self.id)
         self.task = self.run.task("launch")
         conf = {"wait": True, "deferrable": True, "timeout": 3600, "clock_name": False, **conf}
-        self.stack.trigger(dag_id, conf, self._id)
+        self.stack.trigger(dag_id, conf, self.id)
 
     def until(self, condition, what):
         return self.stack.wait_for(condition, what, timeout=90, every=1)

@@ -7,6 +7,7 @@ from typing import Any
 from airflow import settings
 from airflow.models.dag import DagModel
 from airflow.models.dagrun import DagRun
+from airflow.models.variable import Variable
 from airflow.utils.db import initdb
 from airflow.utils.session import create_session
 from sqlalchemy import delete, event, select
@@ -78,6 +79,7 @@ def forget_runs():
     with create_session() as session:
         session.execute(delete(DagRun))
         session.execute(delete(DagModel))
+        session.execute(delete(Variable).where(Variable.key.like("dataflow_deployed_%")))
 
 
 def run_dag(dag, **dag_test_kwargs):

@@ -19,17 +19,25 @@ from airflow.providers.common.compat.sdk import (
     AirflowTaskTimeout,
     TaskDeferred,
     Variable,
+    XCom,
 )
 
-from tests.support.versions import AIRFLOW, HAS_STATE_STORE, set_current_context
+from tests.support import clock
+from tests.support.versions import AIRFLOW, HAS_STATE_STORE, has_supervisor, set_current_context
 
 # With no state store, these Variables take its place. `Task.store` holds them on every version.
-_NOTES = ("dataflow_launch_", "dataflow_handover_", "dataflow_messages_")
+_NOTES = ("dataflow_launch_", "dataflow_handover_", "dataflow_messages_", "dataflow_poke_")
 
 
 def drive(operator_class, **arguments):
     """The first try of a new task."""
     return Task(operator_class, **arguments).run()
+
+
+def step_to(task, kind):
+    """Run a deferred try until it waits for this kind of condition."""
+    while task.this_try.triggers[-1]["wait"]["condition"]["kind"] != kind:
+        assert not task.step().is_over, task.this_try.error
 
 
 def fire(classpath, kwargs):
@@ -77,12 +85,19 @@ class Task:
     An argument given as `Rendered(function)` is made anew for each leg, as a template is.
     """
 
-    def __init__(self, operator_class, *, task_id="task", run_id="run", map_index=-1, retries=0, **arguments):
+    def __init__(
+        self, operator_class, *, task_id="task", run_id="run", map_index=-1, retries=0, variables=None, **arguments
+    ):
         self.arguments = arguments
-        self.variables = {"dataflow_deployment_id": "this-airflow"}
+        # Give two tasks the same dict to have them in one Airflow.
+        self.variables = {} if variables is None else variables
+        self.variables.setdefault("dataflow_deployment_id", "this-airflow")
+        self.team = None
         self._class, self._retries = operator_class, retries
         self._identity = {"dag_id": "dag", "task_id": task_id, "run_id": run_id, "map_index": map_index}
-        self._state = "running"
+        self._state, self._later_states = "running", []
+        # Called before each XCom is pushed, with its key, and before each question about the task's state.
+        self.before_push = self.before_state = lambda *_: None
         # How many more writes to XCom or the state store the worker lives to make. None is no limit.
         self.writes_left = None
         self.store = StateStore(self._before_write)
@@ -105,9 +120,15 @@ class Task:
 
     def start(self, method="execute", **arguments):
         """The first leg of the next try. A try that was under way is dropped."""
+        clock.advance_if_movable(60)
         self.try_number += 1
         self.this_try, self.is_dead, self._state = Try(), False, "running"
         return self.work(method, **arguments)
+
+    def load(self, classpath, trigger, xcoms):
+        """Be deferred, as another release left the task."""
+        self.this_try, self.is_dead, self._state = Try(xcoms=xcoms, triggers=[trigger]), False, "deferred"
+        self._classpath, self._method = classpath, "resume"
 
     def finish(self):
         while not self.this_try.is_over:
@@ -126,6 +147,7 @@ class Task:
     def work(self, method, **arguments):
         """One leg. Each may run on another worker, so only what is stored carries over."""
         this_try = self.this_try
+        self._state = "running" if self._state == "deferred" else self._state
         given = {name: value.make() if isinstance(value, Rendered) else value for name, value in self.arguments.items()}
         try:
             self._operator = self._logging(
@@ -134,6 +156,7 @@ class Task:
             with self._airflow(), set_current_context(context := self._context()):
                 this_try.result = _stored(getattr(self._operator, method)(context, **arguments))
         except TaskDeferred as deferral:
+            self._state = "deferred" if self._state == "running" else self._state
             self._classpath, kwargs = _stored(deferral.trigger.serialize())
             self._method = deferral.method_name
             this_try.triggers.append(kwargs)
@@ -146,11 +169,27 @@ class Task:
         this_try.is_over = True
         return this_try
 
-    def kill_trigger(self, state):
-        """Airflow takes the trigger away, and the task is in `state` by then."""
-        self._state = state
+    def fire(self):
+        """The trigger's event, with no worker to take it."""
+        with self._airflow():
+            return _stored(asyncio.run(_first_event(self._trigger(), None)))
+
+    def kill_trigger(self, state, *later):
+        """Airflow takes the trigger away, and the task is in `state` by then. An exception is no answer."""
+        self._state, self._later_states = state, list(later)
         with self._airflow():
             asyncio.run(self._trigger().on_kill())
+
+    def call_failure_callbacks(self):
+        """As the DAG processor does for a task whose worker is gone."""
+        callbacks = self._operator.on_failure_callback or []
+        with self._airflow():
+            for callback in callbacks if isinstance(callbacks, list) else [callbacks]:
+                callback(self._context())
+
+    def mark(self, state):
+        """The task's state changes in Airflow's database, and neither worker nor triggerer has heard yet."""
+        self._state = state
 
     def signal_worker(self, state):
         """From an emulator hook: the worker gets SIGTERM, and the task is in `state` by then."""
@@ -184,6 +223,7 @@ class Task:
 
     def _context(self):
         def xcom_push(key, value):
+            self.before_push(key)
             self._before_write()
             self.this_try.xcoms[key] = _stored(value)
 
@@ -194,24 +234,34 @@ class Task:
             max_tries=self.max_tries,
             start_date=datetime.now(timezone.utc),
             xcom_push=xcom_push,
+            xcom_pull=lambda key, **_: self.this_try.xcoms.get(key),
         )
-        context = {"ti": ti, "dag_run": SimpleNamespace(start_date=self.run_started)}
+        context = {"ti": ti, "dag_run": SimpleNamespace(start_date=self.run_started, team_name=self.team)}
         return context | {"task_state_store": self.store} if HAS_STATE_STORE else context
 
     @contextmanager
     def _airflow(self):
         """Stands in for what Airflow would ask its API server or its database."""
         variables = {"get": self._get_variable, "set": self._set_variable, "delete": self._delete_variable}
-        with mock.patch.multiple(Variable, **variables), self._telling_the_state():
+        xcoms = mock.patch.object(XCom, "get_value", lambda key, ti_key: self.this_try.xcoms.get(key))
+        with mock.patch.multiple(Variable, **variables), self._telling_the_state(), xcoms, has_supervisor():
             yield
 
     def _telling_the_state(self):
+        def state():
+            self.before_state()
+            if isinstance(told := self._state, Exception):
+                raise told
+            if self._later_states:
+                self._state = self._later_states.pop(0)
+            return told
+
         def rows(**_):
-            return [SimpleNamespace(state=self._state)]
+            return [SimpleNamespace(state=state())]
 
         def task_states(**_):
             task_id, index = self._identity["task_id"], self._identity["map_index"]
-            return {self._identity["run_id"]: {task_id if index < 0 else f"{task_id}_{index}": self._state}}
+            return {self._identity["run_id"]: {task_id if index < 0 else f"{task_id}_{index}": state()}}
 
         if AIRFLOW < (3, 0):
             return mock.patch("sqlalchemy.orm.Session.query", return_value=SimpleNamespace(filter_by=rows))

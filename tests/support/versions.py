@@ -1,9 +1,12 @@
 """What the tests take from Airflow that not every version has, or has in the same place."""
 
+from contextlib import nullcontext
 from unittest import mock
 
 import pytest
+from airflow.models.renderedtifields import RenderedTaskInstanceFields
 from airflow.providers.common.compat.sdk import XCom
+from airflow.utils.session import create_session
 
 from dataflow_provider._compat import AIRFLOW
 from dataflow_provider.links import DataflowJobLink
@@ -14,6 +17,7 @@ else:
     from airflow.serialization.serialized_objects import SerializedDAG as DagSerialization
 
 if AIRFLOW >= (3, 0):
+    from airflow.providers.standard.operators.empty import EmptyOperator
     from airflow.providers.standard.operators.python import PythonOperator
     from airflow.sdk.exceptions import AirflowRuntimeError
     from airflow.sdk.execution_time.comms import ErrorResponse
@@ -21,11 +25,12 @@ if AIRFLOW >= (3, 0):
     from airflow.sdk.log import mask_secret
 else:
     from airflow.models.taskinstance import set_current_context
+    from airflow.operators.empty import EmptyOperator
     from airflow.operators.python import PythonOperator
     from airflow.utils.log.secrets_masker import mask_secret
     from sqlalchemy.exc import OperationalError
 
-__all__ = ["AIRFLOW", "DagSerialization", "PythonOperator", "mask_secret", "set_current_context"]
+__all__ = ["AIRFLOW", "DagSerialization", "EmptyOperator", "PythonOperator", "mask_secret", "set_current_context"]
 
 HAS_DECLARED_FORMS = AIRFLOW >= (3, 2)
 HAS_STATE_STORE = AIRFLOW >= (3, 3)
@@ -41,8 +46,25 @@ def shown_link(xcoms):
         return DataflowJobLink().get_link(None, ti_key=None)
 
 
+def has_supervisor():
+    """As in a worker or a triggerer of Airflow 3, which ask their supervisor and not the database."""
+    if AIRFLOW < (3, 0):
+        return nullcontext()
+    from airflow.sdk.execution_time import task_runner
+
+    if getattr(task_runner, "SUPERVISOR_COMMS", None):
+        return nullcontext()
+    return mock.patch.object(task_runner, "SUPERVISOR_COMMS", mock.Mock(), create=True)
+
+
 def refusal():
     """What a task gets when Airflow does not take a write."""
     if AIRFLOW >= (3, 0):
         return AirflowRuntimeError(ErrorResponse(detail={"status_code": 404}))
     return OperationalError("INSERT", {}, Exception("The database is read-only."))
+
+
+def rendered_templates(dag_id):
+    """What the web UI shows for the one task of this DAG."""
+    with create_session() as session:
+        return session.query(RenderedTaskInstanceFields).filter_by(dag_id=dag_id).one().rendered_fields

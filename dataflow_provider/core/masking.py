@@ -1,0 +1,105 @@
+"""Keep a launch's parameters out of the text that Dataflow sends back, as they can be secrets."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Callable, Mapping
+from urllib.parse import quote
+
+from dataflow_provider.core.failures import without_middle
+
+# For each parameter that must be hidden, the start and end of each part that is a secret by itself.
+# It holds no value, so a trigger can store it.
+Spans = dict[str, list[tuple[int, int]]]
+
+# Shorter values are left in a job's errors, which must still make sense.
+_SHORTEST_HIDDEN = 8
+# As in Airflow's own masking.
+_SHORTEST_SECRET = 5
+_LONGEST_MASKED = 64_000
+_LONGEST_MESSAGE = 10_000
+# The DESCRIPTION view lists these among the parameters. Errors name them for good reasons.
+_BEAMS_OWN = re.compile(
+    r"project|region|runner|jobname|appname|templatelocation|(worker)?(zone|region|machinetype)|(sub)?network"
+    r"|serviceaccount(email)?|sdk(containerimage|location)|workerharnesscontainerimage|labels|experiments"
+    r"|(dataflow)?(endpoint|kmskey)|apirooturl|useragent"
+)
+
+
+class Mask:
+    """Hides the parameters that it has learnt, what Airflow hides, and the password of any URL.
+
+    :param redact: Airflow's masking of a text, which may be the value of a key.
+    """
+
+    def __init__(self, redact: Callable[[str, str | None], str] = lambda text, _: text) -> None:
+        self._redact = redact
+        self._keys: dict[str, str] = {}
+        self._secrets: set[str] = set()
+        # None until it has learnt the parameters from the task that launched the job.
+        self.spans: Spans | None = None
+        # The ids of the jobs whose DESCRIPTION view it has learnt from.
+        self.described: set[str] = set()
+
+    def learn_launch(self, parameters: Mapping[str, str]) -> None:
+        self.spans = self.spans or {}
+        for key, value in parameters.items():
+            spans = self._learn(key, value, [])
+            if spans or _is_hidden(value):
+                self.spans[key] = sorted({*self.spans.get(key, []), *spans})
+
+    def learn_description(self, job_id: str, options: Mapping[str, str], spans: Spans) -> None:
+        """`spans` come from a worker, which knows secrets that this process does not."""
+        self.described.add(job_id)
+        for key, value in options.items():
+            if key in spans or not _BEAMS_OWN.fullmatch(key.replace("_", "").lower()):
+                self._learn(key, value, spans.get(key, []))
+
+    def __call__(self, text: str) -> str:
+        text = without_values(self._keys, text)
+        for secret in sorted(self._secrets, key=len, reverse=True):
+            text = text.replace(secret, "***")
+        return re.sub(r"(://[^/\s:@]{1,200}:)[^/\s@]{1,200}@", r"\1***@", self._redact(text, None))
+
+    def message(self, text: str) -> str:
+        """A job's message, masked and cut to size. It is cut last, as half a secret is no longer recognised."""
+        if len(text) <= _LONGEST_MASKED:
+            return without_middle(self(text), _LONGEST_MESSAGE)
+        return without_middle(self(without_middle(text, _LONGEST_MASKED)), _LONGEST_MESSAGE, of=len(text))
+
+    def _learn(self, key: str, value: str, spans: list[tuple[int, int]]) -> list[tuple[int, int]]:
+        spans = [*spans, *_masked_parts(value, self._redact(value, key))]
+        for start, end in spans:
+            if len(value[start:end]) >= _SHORTEST_SECRET:
+                self._secrets.update(_spellings(value[start:end]))
+        if _is_hidden(value) or (0, len(value)) in spans:
+            self._keys |= dict.fromkeys(_spellings(value), key)
+        return spans
+
+
+def without_values(keys: Mapping[str, str], text: str) -> str:
+    """`keys` has each parameter's key by its value."""
+    quoted = sorted((value for value in keys if value.strip() and value in text), key=len, reverse=True)
+    # Shorter values would match ordinary words and numbers, unless they stand in quotes.
+    patterns = [
+        rf"(?<![^\W_]){re.escape(value)}(?![^\W_])" if len(value) > 3 else rf"(?<=['\"]){re.escape(value)}(?=['\"])"
+        for value in quoted
+    ]
+    return re.sub("|".join(patterns), lambda found: f"<value of {keys[found[0]]}>", text) if patterns else text
+
+
+def _is_hidden(value: str) -> bool:
+    return len(value) >= _SHORTEST_HIDDEN and not value.startswith("gs://")
+
+
+def _spellings(value: str) -> set[str]:
+    """As a traceback, a JSON payload or a URL would quote it."""
+    return {value, repr(value)[1:-1], json.dumps(value)[1:-1], quote(value, safe="", errors="replace")}
+
+
+def _masked_parts(value: str, redacted: str) -> list[tuple[int, int]]:
+    if redacted == value:
+        return []
+    found = re.fullmatch("(.+?)".join(map(re.escape, redacted.split("***"))), value, re.DOTALL)
+    return [found.span(group) for group in range(1, len(found.groups()) + 1)] if found else [(0, len(value))]
