@@ -8,7 +8,7 @@
 #   make test-install               install the wheel and the git URL as a user would
 #   make docs                       write docs/reference.md from the docstrings
 #   make test-quick                 the tests that need no scheduler and are not slow
-#   make chaos                      a backfill on PostgreSQL under faults and kills (SEED=1 DAYS=60)
+#   make chaos                      a backfill under faults and kills (SEED=1 DAYS=60), and every action in every phase
 #   make bench                      measure waits and imports beside the Google provider (ARGS=--quick)
 #   make lint                       ruff and mypy
 #   make constraints                pin what pyproject.toml asks for (ARGS=--upgrade moves the pins)

@@ -34,7 +34,7 @@ def _is_active(job, moment):
 
 
 def is_quota_refusal(launch):
-    return b"jobs-per-project quota" in launch.content
+    return b"jobs-per-project quota" in launch.content or b"Dataflow quota error" in launch.content
 
 
 def is_lost_answer(launch):

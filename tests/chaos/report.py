@@ -22,7 +22,8 @@ def some(name, count):
 
 def figures(days, dataflow, tasks, run_states, kills):
     """``tasks`` are Airflow's records, and ``run_states`` the state of each day's DAG run."""
-    jobs, launches = dataflow.jobs, dataflow.calls("launch")
+    jobs, launches = [job for job in dataflow.jobs if not job.over_quota], dataflow.calls("launch")
+    refusals = sum(map(record.is_quota_refusal, launches)) + len(dataflow.jobs) - len(jobs)
     return [
         Figure("Days", len(days)),
         Figure("Jobs", len(jobs)),
@@ -38,7 +39,7 @@ def figures(days, dataflow, tasks, run_states, kills):
         some("API calls that failed or lost their answer", sum(call.faulted for call in dataflow.requests)),
         Figure("Launch requests", len(launches)),
         some("Launches that made a job and lost the answer", sum(map(record.is_lost_answer, launches))),
-        some("Launches refused for the quota", sum(map(record.is_quota_refusal, launches))),
+        some("Launches refused for the quota", refusals),
         Figure("Launches refused for a taken name", sum(launch.status == 409 for launch in launches)),
         some("Workers killed around a launch", sum(kill in killer.AT_LAUNCH for kill in kills)),
         *(Figure(f"  {moment}", kills.count(moment)) for moment in killer.AT_LAUNCH),

@@ -44,6 +44,8 @@ class Case(Launch):
         self._set_script(Script.holds("QUEUED" if self.phase == "queued" else "RUNNING", streaming=self.is_deploy))
         self.set_work(items)
         self._options = {"is_deploy": self.is_deploy, "deferrable": self.phase != "blocking"}
+        # The action is to find a launch that waits for room in its pause, and not on a worker.
+        self._options["poll_interval"] = 10 if self.phase == "waiting_for_room" else 1
         self.write_dag(**options)
         self.run = DagRun(self.stack.api, self.id, self.id)
         indexes = range(len(items)) if options.get("shape") == "mapped" else [-1]
@@ -113,10 +115,11 @@ class Case(Launch):
     def assert_ends(self, *, is_alerted=False):
         """No job is left, and none is launched. A deploy says that nothing serves."""
         self.release()
-        self.until(lambda: not any(job.active for job in self.jobs()), "the job to be cancelled")
         time.sleep(LINGER_SECONDS)
-        assert self.jobs() == self.first_jobs
-        self._assert_record(cancelled=self.first_jobs)
+        self.until(lambda: not any(job.active for job in self.jobs()), "the job to be cancelled")
+        # A worker that has not heard of the end yet can still launch, and must then cancel.
+        assert self.phase == "waiting_for_room" or self.jobs() == self.first_jobs
+        self._assert_record(cancelled=self.jobs())
         if self.is_deploy:
             self.until_logged("Nothing serves orders-a")
         if self.is_deploy and is_alerted:
@@ -143,7 +146,8 @@ class Case(Launch):
         self.until(has_ended, "the run to end")
         self.until(lambda: not any(job.active for job in spared), "the jobs from before to be cancelled")
         [job] = [job for job in self.jobs() if job not in spared]
-        assert (self.run.state(), self.task.xcom()["jobId"], job.parameters["item"]) == ("success", job.id, item)
+        outcome = (self.task.state(), self.task.xcom()["jobId"], job.parameters["item"])
+        assert outcome == ("success", job.id, item), outcome
         self._assert_record(cancelled=spared)
 
     def _assert_record(self, *, cancelled):

@@ -109,6 +109,9 @@ def mark_the_run_failed(case):
 @action
 def delete_the_run(case):
     case.begin()
+    # Airflow 3 deletes no run that is running, and a paused DAG's run stays queued.
+    case.stack.api.set_paused(case.id, True)
+    case.run.mark("queued")
     case.run.delete()
     case.assert_ends()
 

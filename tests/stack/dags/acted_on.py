@@ -31,7 +31,6 @@ def build(dag_id, *, is_deploy, shape="alone", version=1, dagrun_timeout=None, *
         "task_id": "launch",
         "dataflow_conn_id": dag_id,
         "template_spec_path": f"gs://shop/{version}.json",
-        "poll_interval": 1,
         "retries": 3,
         "retry_delay": timedelta(),
     }
