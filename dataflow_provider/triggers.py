@@ -33,6 +33,8 @@ from dataflow_provider.links import JOB_KEY
 
 T = TypeVar("T")
 
+# The scheduler fails a task that resumes before it has seen the task's last worker exit.
+_SHORTEST_DEFERRAL_SECONDS = 5
 _QUERY_SECONDS = 15
 _STAY_SECONDS = 30
 # A try is on its way, but could still be called off before it has seen the job.
@@ -84,6 +86,8 @@ class DataflowTrigger(BaseTrigger):
         }
 
     async def run(self) -> AsyncIterator[TriggerEvent]:
+        # `dag.test()` gives a trigger no id, and has no scheduler to wait for.
+        fire_at = time.monotonic() + (0 if self.trigger_id is None else _SHORTEST_DEFERRAL_SECONDS)
         wait = await _read_in_turn(self._wait)
         async with self._watcher(wait) as watcher:
             waiter = Waiter(self._client(watcher), wait, self.log, new_mask() if wait.log_messages else None)
@@ -93,6 +97,7 @@ class DataflowTrigger(BaseTrigger):
                 # Here, as no worker would come while the DAG is paused.
                 if is_late and self.cancel_on_kill and await self._is_current():
                     outcome = outcome.model_copy(update={"fate": await self._abandon("The task ran out of time.")})
+                await asyncio.sleep(fire_at - time.monotonic())
             except asyncio.CancelledError:
                 if not self.cancel_on_kill and (left := self.progress.get("outage") or runs_on(waiter.wait.job)):
                     self.log.warning("This wait was ended, or moves to another triggerer. %s", left)

@@ -23,6 +23,8 @@ class Progress(Record):
     model_config = ConfigDict(frozen=False)
 
     started: datetime
+    # None if it was stored without one.
+    try_number: int | None = None
     # The task's arguments as the try first read them, but for those that make the launch request.
     arguments: Json = Field(default_factory=dict)
     # The project that the credentials name, where nothing else gives one.

@@ -232,8 +232,9 @@ class Session:
 
     def follow(self, condition: Condition, job: Job | None) -> Outcome:
         """Wait. The task's link follows its UPDATED job to the successor, also when that one fails."""
+        is_own = job is not None and job == self.progress.job
         outcome = self.wait(self.plan(condition, job))
-        if job and outcome.job and job == self.progress.job:
+        if is_own and outcome.job:
             self.track(outcome.job)
         return outcome
 

@@ -94,6 +94,10 @@ class DataflowTask(CheckedOperator):
         from dataflow_provider.operators.runtime import Outcome, Progress
 
         progress = Progress.model_validate(event["progress"])
+        if progress.try_number not in (None, context["ti"].try_number):
+            # A stalled triggerer can fire late, and SQLite gives a deleted trigger's id to the next trigger.
+            self.log.warning("This event is from try %s, so the task looks for its job anew.", progress.try_number)
+            return self.execute(context)
         if progress.pending:
             progress.outcomes[progress.pending] = Outcome.model_validate(event["outcome"])
         return self._perform(context, progress, self._flow())
@@ -122,6 +126,7 @@ class DataflowTask(CheckedOperator):
         from dataflow_provider.operators.runtime import Suspended, describe, new_mask
 
         ti = context["ti"]
+        progress.try_number = ti.try_number
         try:
             arguments = self._arguments(context, progress)
             self._session = self._open_session(context, arguments, progress)

@@ -216,3 +216,19 @@ def test_a_signal_while_airflow_does_not_answer_raises_nothing(dataflow, new_tas
     dataflow.after("get", lambda _: task.signal_worker(ConnectionError("Airflow is down")))
 
     assert task.run().value["currentState"] == "JOB_STATE_DONE"
+
+
+@deferred_only
+def test_an_event_of_the_try_before_a_clear_is_not_the_new_trys_verdict(dataflow, new_task):
+    task = new_task(Script.holds("RUNNING"))
+    task.start()
+    dataflow.jobs[0].set_state("CANCELLED")
+    late_event = task.fire()
+    task.clear()
+    task.start()
+
+    task.work("resume", event=late_event)
+    dataflow.jobs[1].set_state("DONE")
+
+    assert task.finish().value["jobId"] == dataflow.jobs[1].id
+    assert states(dataflow) == ["CANCELLED", "DONE"]

@@ -2,10 +2,11 @@
 
 import signal
 import tempfile
+import time
 from contextlib import ExitStack
 from pathlib import Path
 
-from tests.stack.cases import PHASES, open_case
+from tests.stack.cases import LINGER_SECONDS, PHASES, open_case
 
 ACTIONS = {}
 # Airflow refuses to delete a DAG that has a running task.
@@ -166,7 +167,7 @@ def stall_the_triggerer(stack, phases, *, unkind):
                 case.until(lambda case=case: len(case.jobs()) > len(case.first_jobs), "the new try's job")
         finally:
             stack.send_signal("triggerer", signal.SIGCONT)
+        # Each old trigger now hears that it was stopped, or is quicker and reports the end of the job that it knew.
+        time.sleep(2 * LINGER_SECONDS)
         for case in cases:
-            if case.first_jobs:
-                case.until_logged("so it left the job alone")
             case.assert_starts_again()

@@ -6,6 +6,7 @@ from datetime import timedelta
 import pytest
 
 from dataflow_provider.emulator import Script
+from tests.stack import matrix
 from tests.stack.launches import open_launch
 
 pytestmark = pytest.mark.stack
@@ -51,3 +52,7 @@ def test_a_stalled_triggerer_that_wakes_leaves_the_job_to_its_successor(stack, t
         assert launch.end_state() == "success"
         assert (launch.states(), launch.stops()) == (["DONE"], set())
         stack.kill("successor")
+
+
+def test_a_stalled_triggerer_that_wakes_after_a_clear_leaves_the_new_job_alone(stack):
+    matrix.stall_the_triggerer(stack, ["running"], unkind=True)
