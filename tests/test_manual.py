@@ -10,6 +10,7 @@ from types import SimpleNamespace
 import pytest
 
 from dataflow_provider.emulator import Script
+from tests.support.versions import AIRFLOW
 from tools import reference
 
 ROOT = Path(__file__).parents[1]
@@ -83,3 +84,16 @@ def test_the_migration_page_names_every_operator_sensor_and_argument_of_the_goog
 
     assert len(classes) > 5
     assert sorted(name for name in {*arguments, *(node.name for node in classes)} if f"`{name}`" not in page) == []
+
+
+@pytest.mark.slow
+def test_the_readmes_first_dag_runs_by_hand_and_recovers_from_a_failed_job(dataflow, run_dag):
+    dataflow.add_template(
+        "gs://shop/templates/sales.json", Script(["FAILED"], errors=["KeyError: 1"]), Script(["DONE"])
+    )
+    names = {}
+    exec(BLOCKS["README-1"].replace("retries=2", "retries=2, retry_delay=0"), names)
+    by_hand = {"logical_date": None} if AIRFLOW >= (3, 0) else {}
+
+    assert run_dag(names["dag"], **by_hand).state == "success"
+    assert [job.state for job in dataflow.jobs] == ["JOB_STATE_FAILED", "JOB_STATE_DONE"]

@@ -79,7 +79,8 @@ def forget_runs():
     with create_session() as session:
         session.execute(delete(DagRun))
         session.execute(delete(DagModel))
-        session.execute(delete(Variable).where(Variable.key.like("dataflow_deployed_%")))
+        deployed = delete(Variable).where(Variable.key.like("dataflow_deployed_%"))
+        session.execute(deployed.execution_options(synchronize_session=False))
 
 
 def run_dag(dag, **dag_test_kwargs):

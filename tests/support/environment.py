@@ -33,6 +33,7 @@ def isolate():
         AIRFLOW__CORE__HOSTNAME_CALLABLE="socket.gethostname",
         AIRFLOW__CORE__DEFAULT_TASK_RETRY_DELAY="0",
         AIRFLOW__CORE__MIN_SERIALIZED_DAG_UPDATE_INTERVAL="0",
+        AIRFLOW__DATABASE__LOAD_DEFAULT_CONNECTIONS="False",  # or Airflow 2 masks the word "password"
         CLOUDSDK_CONFIG=str(home / "gcloud"),  # where google-auth looks for a gcloud login
         NO_GCE_CHECK="true",
         PYTHONPATH=os.pathsep.join(filter(None, python_path)),

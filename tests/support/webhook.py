@@ -18,6 +18,9 @@ def webhook():
             self.end_headers()
             self.wfile.write(b"ok")
 
+        def log_message(self, *_):
+            """It would print a line for each request."""
+
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         try:

@@ -5,6 +5,7 @@ from datetime import timedelta
 from airflow.providers.common.compat.sdk import DAG, task
 
 from dataflow_provider.notifications import DataflowFailureNotifier
+from dataflow_provider.operators import DataflowLaunchFlexTemplateOperator
 from dataflow_provider.sensors import DataflowJobSensor
 
 
@@ -28,3 +29,11 @@ with DAG(
     on_failure_callback=DataflowFailureNotifier(post),
 ):
     DataflowJobSensor(task_id="wait", dataflow_conn_id="stored", job_id="{{ dag_run.conf.job_id }}", poll_interval=0.25)
+
+with DAG("alert_with_a_secret", schedule=None, on_failure_callback=DataflowFailureNotifier(post)):
+    launch = DataflowLaunchFlexTemplateOperator(
+        task_id="launch",
+        template_spec_path="gs://shop/secret.json",
+        parameters={"password": "{{ var.value.db_password }}"},
+    )
+    DataflowJobSensor(task_id="wait", job_id=launch.output, poll_interval=0.25, log_messages="BASIC")
