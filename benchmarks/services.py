@@ -9,12 +9,12 @@ from datetime import timedelta
 import grpc
 from google.cloud import dataflow_v1beta3 as api
 
-from dataflow_provider.core.conditions import Reaches
-from dataflow_provider.core.jobs import Job, Place
-from dataflow_provider.core.progress import Progress
+from dataflow_provider.core.job import Job, Place
 from dataflow_provider.core.times import now
-from dataflow_provider.core.waits import Wait
 from dataflow_provider.emulator import Emulator, wire
+from dataflow_provider.runtime.stored import Progress
+from dataflow_provider.waiting.conditions import Reaches
+from dataflow_provider.waiting.loop import Wait
 from tests.support.tls import HOST, tls_in_front_of
 
 POLL = 10

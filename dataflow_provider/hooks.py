@@ -1,44 +1,56 @@
-"""Every operation, for `@task` code."""
+"""The hook: it owns the connection and the client, and has a method for every operation."""
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Callable, Collection, Mapping, Sequence
-from datetime import timedelta
-from typing import Any
+import asyncio
+from collections.abc import Callable, Mapping, Sequence
+from datetime import datetime
+from functools import cached_property
+from typing import Any, TypeVar
 
 from airflow.providers.common.compat.sdk import BaseHook
 
-from dataflow_provider import _compat
-from dataflow_provider.client.api import DataflowClient
-from dataflow_provider.client.bridge import run_blocking
-from dataflow_provider.client.transport import retrying
-from dataflow_provider.core import arguments as rules
+from dataflow_provider.api.bridge import run_blocking
+from dataflow_provider.api.client import DataflowClient
+from dataflow_provider.api.retries import retrying
+from dataflow_provider.api.settings import Settings
+from dataflow_provider.api.transport import Transport
+from dataflow_provider.checks import run as checks
+from dataflow_provider.checks.arguments import CostArguments, MetricArguments
 from dataflow_provider.core import values
-from dataflow_provider.core.arguments import Rules
-from dataflow_provider.core.environment import SHORTCUTS
-from dataflow_provider.core.errors import DataflowError, InvalidInputError, with_fix
-from dataflow_provider.core.jobs import Place
-from dataflow_provider.core.progress import Progress
+from dataflow_provider.core.errors import ConnectionSetupError, DataflowError, UnreachableError, with_fix
+from dataflow_provider.core.job import Job, JobChoice, Place
 from dataflow_provider.core.record import Json
-from dataflow_provider.core.times import Duration, Moment, now
-from dataflow_provider.flows import checking, deploying, launching, reading, stopping
-from dataflow_provider.host import AirflowHost
+from dataflow_provider.core.times import Duration, now
+from dataflow_provider.deploy.arguments import DeployArguments
+from dataflow_provider.deploy.run import deploy
+from dataflow_provider.jobs import read
+from dataflow_provider.jobs.arguments import (
+    JobArguments,
+    ListJobsArguments,
+    MessagesArguments,
+    MetricsArguments,
+    StopArguments,
+    WaitForJobArguments,
+)
+from dataflow_provider.jobs.stop import stop_job
+from dataflow_provider.launch.arguments import ClassicArguments, FlexArguments, TemplateArguments
+from dataflow_provider.launch.run import launch
 from dataflow_provider.provider_info import CONN_TYPE, DEFAULT_CONN_ID, FORM_FIELDS, HIDDEN_FIELDS
-from dataflow_provider.sessions import Access
+from dataflow_provider.runtime import compat, nested
+from dataflow_provider.runtime.arguments import ConnectionArguments, Mode, TaskArguments
+from dataflow_provider.runtime.connections import load_settings
+from dataflow_provider.runtime.stored import Progress
+from dataflow_provider.runtime.task_run import TaskRun
+from dataflow_provider.runtime.task_state import TaskState
+from dataflow_provider.runtime.task_try import TaskTry
+from dataflow_provider.waiting.message_log import Log
 
+A = TypeVar("A", bound=TaskArguments)
 JobId = str | Mapping[str, Any]
 
-# Someone is waiting for the answer, and can ask again.
-_ATTEMPTS_FOR_A_PERSON = 2
-
-_JOB_DEFAULTS = dict.fromkeys(rules.JOB)
-_WAIT_DEFAULTS = {"poll_interval": 10, "timeout": None, "log_messages": None}
-_LAUNCH_DEFAULTS = dict.fromkeys(["parameters", "environment", *SHORTCUTS]) | {
-    "wait": False,
-    "validate_only": False,
-}
-_DEPLOY_DEFAULTS = dict.fromkeys(rules.DEPLOY) | {"wait": True, "skip_if_unchanged": False}
+# Fewer than a task makes, as somebody is waiting for the answer and can ask again.
+_INTERACTIVE_ATTEMPTS = 2
 
 
 class DataflowHook(BaseHook):
@@ -70,185 +82,194 @@ class DataflowHook(BaseHook):
         impersonation_chain: str | Sequence[str] | None = None,
         **kwargs: Any,
     ) -> None:
-        _refuse_unknown(kwargs, rules.CONNECTION)
+        ConnectionArguments.refuse_unknown(kwargs)
         super().__init__()
         self.dataflow_conn_id = dataflow_conn_id
         self.project_id = project_id
         self.region = region
         self.request_timeout = request_timeout
         self.impersonation_chain = impersonation_chain
+        self._credentials_project = ""
 
     @classmethod
     def get_connection_form_widgets(cls) -> dict[str, Any]:
-        return _compat.form_widgets(FORM_FIELDS)
+        return compat.form_widgets(FORM_FIELDS)
 
     @classmethod
     def get_ui_field_behaviour(cls) -> dict[str, Any]:
         return {"hidden_fields": HIDDEN_FIELDS, "relabeling": {}}
-
-    @property
-    def place(self) -> Place:
-        """The project and region that calls go to."""
-        place = self._access.place()
-        if place.project_id:
-            return place
-        return place._replace(project_id=run_blocking(retrying(_ATTEMPTS_FOR_A_PERSON, 60)(self._access.find_project)))
 
     def test_connection(self) -> tuple[bool, str]:
         """Check the connection's fields and list one job."""
 
         async def list_one(client: DataflowClient, place: Place) -> None:
             try:
-                await anext(client.trying(_ATTEMPTS_FOR_A_PERSON).job_pages(place, page_size=1))
+                await anext(client.trying(_INTERACTIVE_ATTEMPTS).job_pages(place, page_size=1))
             finally:
                 await client.transport.aclose()
 
         try:
-            run_blocking(list_one(self._access.client, self.place))
+            run_blocking(list_one(self.client, self.place))
         except DataflowError as error:
             return False, with_fix(error)
         return True, f"Jobs can be listed in {self.place}."
 
-    def launch_flex_template(self, template_spec_path: str, *, job_name: str, **launch_arguments: Any) -> Json:
+    # The operations
+
+    def launch_flex_template(self, template_spec_path: str, *, job_name: str, **more: Any) -> Json:
         """Launch a Flex template. A retry of the calling task finds the job again by `job_name`."""
-        given = {"template_spec_path": template_spec_path, **launch_arguments}
-        return self._launch(launching.launch, rules.FLEX, job_name, given)
+        return self._run(launch, FlexArguments, job_name=job_name, template_spec_path=template_spec_path, **more)
 
-    def launch_classic_template(self, template_path: str, *, job_name: str, **launch_arguments: Any) -> Json:
+    def launch_classic_template(self, template_path: str, *, job_name: str, **more: Any) -> Json:
         """Launch a classic template. A retry of the calling task finds the job again by `job_name`."""
-        return self._launch(
-            launching.launch, rules.CLASSIC, job_name, {"template_path": template_path, **launch_arguments}
-        )
+        return self._run(launch, ClassicArguments, job_name=job_name, template_path=template_path, **more)
 
-    def deploy_streaming_job(
-        self,
-        *,
-        job_name: str,
-        template_spec_path: str | None = None,
-        template_path: str | None = None,
-        strategy: str = "drain",
-        stable_for: Duration = timedelta(minutes=5),
-        **more: Any,
-    ) -> Json:
+    def deploy_streaming_job(self, *, job_name: str, **more: Any) -> Json:
         """Replace or launch a streaming job, and wait until it is stable."""
-        paths = {"template_spec_path": template_spec_path, "template_path": template_path}
-        given = _DEPLOY_DEFAULTS | paths | {"strategy": strategy, "stable_for": stable_for} | more
-        return self._launch(deploying.deploy, rules.DEPLOY, job_name, given)
+        return self._run(deploy, DeployArguments, job_name=job_name, **more)
 
-    def get_job(self, job_id: JobId | None = None, **job: Any) -> Json:
+    def get_job(self, job_id: JobId | None = None, **more: Any) -> Json:
         """Read one job."""
-        return self._on_job(reading.get_job, {}, job_id=job_id, **job)
+        return self._run(read.get_job, JobArguments, job_id=job_id, **more)
 
-    def wait_for_job(
-        self, job_id: JobId | None = None, *, until: str | Sequence[str] | None = None, **more: Any
-    ) -> Json:
+    def wait_for_job(self, job_id: JobId | None = None, **more: Any) -> Json:
         """Wait as `DataflowJobSensor` does, holding the worker."""
-        return self._on_job(reading.wait_for_job, rules.STATE, job_id=job_id, until=until, **more)
+        return self._run(read.wait_for_job, WaitForJobArguments, job_id=job_id, **more)
 
-    def list_jobs(
-        self,
-        *,
-        filter: str = "ALL",
-        name_filter: str | None = None,
-        job_type: str | None = None,
-        older_than: Duration | None = None,
-        max_items: int = 100,
-        **more: Any,
-    ) -> Json:
+    def list_jobs(self, **more: Any) -> Json:
         """List the region's jobs."""
-        given = {"filter": filter, "name_filter": name_filter, "job_type": job_type, "older_than": older_than}
-        return self._perform(reading.list_jobs, rules.LIST_JOBS, given | {"max_items": max_items} | more)
+        return self._run(read.list_jobs, ListJobsArguments, **more)
 
-    def stop_job(
-        self,
-        job_id: JobId | None = None,
-        *,
-        requested_state: str,
-        wait: bool = False,
-        missing_ok: bool = False,
-        cancel_after: Duration | None = None,
-        **more: Any,
-    ) -> Json:
+    def stop_job(self, job_id: JobId | None = None, *, requested_state: str, **more: Any) -> Json:
         """Cancel or drain one job."""
-        return self._on_job(
-            stopping.stop_job,
-            rules.STOP,
-            job_id=job_id,
-            requested_state=requested_state,
-            wait=wait,
-            missing_ok=missing_ok,
-            cancel_after=cancel_after,
-            **more,
-        )
+        return self._run(stop_job, StopArguments, job_id=job_id, requested_state=requested_state, **more)
 
-    def get_job_metrics(
-        self, job_id: JobId | None = None, *, since: Moment | None = None, max_items: int = 500, **job: Any
-    ) -> Json:
+    def get_job_metrics(self, job_id: JobId | None = None, **more: Any) -> Json:
         """Read one job's metrics."""
-        return self._on_job(
-            reading.get_job_metrics, rules.METRICS, job_id=job_id, since=since, max_items=max_items, **job
-        )
+        return self._run(read.get_job_metrics, MetricsArguments, job_id=job_id, **more)
 
-    def list_job_messages(
-        self,
-        job_id: JobId | None = None,
-        *,
-        minimum_importance: str = "BASIC",
-        since: Moment | None = None,
-        until: Moment | None = None,
-        max_items: int = 100,
-        **job: Any,
-    ) -> Json:
+    def list_job_messages(self, job_id: JobId | None = None, **more: Any) -> Json:
         """Read one job's messages, oldest first."""
-        return self._on_job(
-            reading.list_job_messages,
-            rules.MESSAGES,
-            job_id=job_id,
-            minimum_importance=minimum_importance,
-            since=since,
-            until=until,
-            max_items=max_items,
-            **job,
-        )
+        return self._run(read.list_job_messages, MessagesArguments, job_id=job_id, **more)
 
     def check_metric(self, job_id: JobId | None = None, *, metric: str, **more: Any) -> Json:
         """Check a metric against `equals`, `at_least` or `at_most`, and return it."""
-        given = dict.fromkeys(rules.METRIC_CHECK) | {"metric": metric} | more
-        return self._on_job(checking.check_metric, rules.METRIC_CHECK, job_id=job_id, **given)
+        return self._run(checks.check_metric, MetricArguments, job_id=job_id, metric=metric, **more)
 
     def wait_for_metric(self, job_id: JobId | None = None, *, metric: str, **more: Any) -> Json:
         """Wait as `DataflowMetricSensor` does, holding the worker."""
-        given = dict.fromkeys(rules.METRIC_CHECK) | {"metric": metric} | more
-        return self._on_job(checking.wait_for_metric, rules.METRIC_CHECK, job_id=job_id, **given)
+        return self._run(checks.wait_for_metric, MetricArguments, job_id=job_id, metric=metric, **more)
 
-    def job_cost(self, job_id: JobId | None = None, *, prices: Mapping[str, float] | None = None, **job: Any) -> Json:
+    def job_cost(self, job_id: JobId | None = None, **more: Any) -> Json:
         """Estimate what one job has cost so far."""
-        return self._on_job(checking.job_cost, rules.COST, job_id=job_id, prices=prices, **job)
+        return self._run(checks.job_cost, CostArguments, job_id=job_id, **more)
 
-    @functools.cached_property
-    def _access(self) -> Access:
-        return Access(**rules.read_each(rules.CONNECTION, {name: getattr(self, name) for name in rules.CONNECTION}))
+    def _run(self, operation: Callable[[TaskRun, A], Json], kind: type[A], /, **given: Any) -> Json:
+        arguments = kind.from_call(given)
+        name = ""
+        if isinstance(arguments, TemplateArguments):
+            values.read("job_name", values.text, arguments.job_name)
+            arguments.request.check_size()
+            name = arguments.request.job_name
+        task = self.new_run(arguments, compat.current_context(), Progress(started=now()), self.log, nested_launch=name)
+        with task.running():
+            return operation(task, arguments)
 
-    def _on_job(self, flow: Callable[..., Json], own_rules: Rules, **given: Any) -> Json:
-        return self._perform(flow, {**rules.JOB, **own_rules}, _JOB_DEFAULTS | given)
+    # The connection
 
-    def _launch(self, flow: Callable[..., Json], own_rules: Rules, job_name: str, given: Json) -> Json:
-        values.read("job_name", values.text, job_name)
-        return self._perform(flow, {**rules.LAUNCH, **own_rules}, _LAUNCH_DEFAULTS | given | {"job_name": job_name})
+    @cached_property
+    def overrides(self) -> ConnectionArguments:
+        """The hook's own arguments, read and checked."""
+        return ConnectionArguments.from_call({name: getattr(self, name) for name in ConnectionArguments.fields})
 
-    def _perform(self, flow: Callable[..., Json], own_rules: Rules, given: Json) -> Json:
-        own_rules, context = {**rules.WAITING, **own_rules}, _compat.current_context()
-        _refuse_unknown(given.keys() - own_rules.keys(), own_rules)
-        arguments = rules.read_each(own_rules, _WAIT_DEFAULTS | given)
-        rules.check_together(arguments)
-        arguments = rules.assemble(arguments)
-        request = arguments.get("request")
-        host = self._access.host_for_launch(context, request.job_name) if request else AirflowHost(context)
-        session = self._access.open_session(arguments, host=host, log=self.log, progress=Progress(started=now()))
-        return session.run(flow, arguments)
+    @cached_property
+    def settings(self) -> Settings:
+        """The connection's fields."""
+        return self._load_settings()
 
+    @cached_property
+    def client(self) -> DataflowClient:
+        transport = Transport(lambda: asyncio.to_thread(self._load_settings), self.settings)
+        return DataflowClient(transport, request_timeout=self.overrides.request_timeout)
 
-def _refuse_unknown(unknown: Collection[str], known: Rules) -> None:
-    rules.refuse_googles_names(unknown, known)
-    if unknown:
-        raise InvalidInputError(f"There is no argument {min(unknown)!r}.{values.suggestion(min(unknown), known)}")
+    @property
+    def place(self) -> Place:
+        """The project and region that calls go to."""
+        place = self._given_place()
+        if place.project_id:
+            return place
+        return place._replace(project_id=run_blocking(retrying(_INTERACTIVE_ATTEMPTS, 60)(self._find_project)))
+
+    def new_run(
+        self,
+        arguments: TaskArguments,
+        context: Any,
+        progress: Progress,
+        log: Log,
+        *,
+        mode: Mode = Mode.BLOCK,
+        execution_deadline: datetime | None = None,
+        push_job: Callable[[TaskRun, Job], None] | None = None,
+        nested_launch: str = "",
+    ) -> TaskRun:
+        """Build what an operation runs in. `nested_launch` names a launch that a task's own code makes."""
+        this_try = TaskTry.of(context, nested_launch and nested.next_scope(context, nested_launch))
+        state = TaskState(context, this_try)
+        if nested_launch:
+            state.delete_when_finished()
+        return TaskRun(
+            client=self.client,
+            connection=self.overrides,
+            given_place=self._given_place(arguments.job),
+            find_project=self._find_project,
+            arguments=arguments,
+            context=context,
+            given_try=this_try,
+            state=state,
+            progress=progress,
+            log=log,
+            mode=mode,
+            execution_deadline=execution_deadline,
+            push_job=nested.push_job if nested_launch else push_job,
+        )
+
+    @classmethod
+    def from_xcom(cls, stored: Json) -> DataflowHook:
+        """The hook that reaches the job in a task's JOB_KEY XCom."""
+        return cls(stored["connId"], impersonation_chain=stored.get("impersonationChain") or None)
+
+    def _load_settings(self) -> Settings:
+        return load_settings(self.overrides.dataflow_conn_id, self.overrides.impersonation_chain)
+
+    def _given_place(self, job: JobChoice | None = None) -> Place:
+        """The job's own place, else the hook's, else the connection's. An empty project is left to `_find_project`."""
+        own, settings = self.overrides, self.settings
+        project_id = (job and job.project_id) or own.project_id or settings.project_id or self._credentials_project
+        region = (job and job.region) or own.region or settings.region
+        if not project_id and (settings.needs_no_credentials or not settings.google_credentials):
+            raise self._missing("project_id")
+        if not region:
+            raise self._missing("region")
+        return Place(project_id, region)
+
+    async def _find_project(self) -> str:
+        """The project that a Google connection's credentials name. Making them can take a call to Google."""
+        credentials = self.settings.google_credentials
+        assert credentials is not None
+        limit = self.overrides.request_timeout or self.settings.request_timeout
+        try:
+            _, project_id = await asyncio.wait_for(asyncio.to_thread(credentials.load), limit)
+        except asyncio.TimeoutError:
+            raise UnreachableError(f"no credentials came in {limit:g} s.") from None
+        if not project_id:
+            raise self._missing("project_id")
+        self._credentials_project = project_id
+        return project_id
+
+    def _missing(self, argument: str) -> ConnectionSetupError:
+        field = "project" if self.settings.google_credentials and argument == "project_id" else argument
+        return ConnectionSetupError(
+            f"No {argument} is given, and there is no default. Set {field} in the connection "
+            f"{self.dataflow_conn_id!r}, or {argument} on the task.",
+            final=True,
+        )

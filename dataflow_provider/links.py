@@ -1,19 +1,11 @@
-"""The link from a task to its job, and the XComs that say which job that is."""
-
-from __future__ import annotations
+"""The link from a task to its job."""
 
 from typing import Any
 
 from airflow.providers.common.compat.sdk import BaseOperatorLink, XCom
 
-from dataflow_provider.core.jobs import Job
-
-# The task's job, and how to reach it, from the moment that the task knows it: see docs/stored-formats.md.
-JOB_KEY = "dataflow_job"
-# The Failure of a task that failed by its own hand.
-FAILURE_KEY = "dataflow_failure"
-# What to tell a person while a deploy has no job that serves, or "".
-OUTAGE_KEY = "dataflow_outage"
+from dataflow_provider.core.job import Job
+from dataflow_provider.runtime.xcoms import JOB_KEY
 
 
 class DataflowJobLink(BaseOperatorLink):

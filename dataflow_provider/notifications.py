@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from airflow.providers.common.compat.sdk import BaseNotifier
 
-from dataflow_provider import _compat
 from dataflow_provider.core.errors import InvalidInputError
-from dataflow_provider.rendering import text_environment
+from dataflow_provider.runtime import compat
 
 if TYPE_CHECKING:
-    from dataflow_provider.core.alerts import Alert, Medium
+    from dataflow_provider.alerts.summary import Medium
 
 __all__ = ["DataflowFailureNotifier"]
 
@@ -41,50 +40,27 @@ class DataflowFailureNotifier(BaseNotifier):
 
     def notify(self, context: Any) -> None:
         # Only now, so that parsing a DAG does not pay for them.
-        from dataflow_provider.core import alerts
-        from dataflow_provider.postmortem import investigate
+        from dataflow_provider.alerts import summary
+        from dataflow_provider.alerts.callback import investigate
 
         failure, task = investigate(context)
 
-        def alert(medium: Medium) -> Alert:
-            return alerts.alert_for(failure, task, medium)
+        def context_for(medium: Medium, given: Any) -> Any:
+            given = copy.copy(given)
+            given["dataflow"] = summary.alert_for(failure, task, medium)
+            return given
 
-        if isinstance(self.notifier, BaseNotifier):
-            is_slack = any(
-                "slack" in f"{kind.__module__}.{kind.__name__}".lower() for kind in type(self.notifier).__mro__
-            )
-            medium = alerts.SLACK if is_slack else alerts.PLAIN
-            field_media = {"html_content": alerts.HTML, "subject": alerts.ONE_LINE, "custom_headers": alerts.ONE_LINE}
-            notifier = _escaping_copy(
-                self.notifier, context.get("dag"), lambda field: alert(field_media.get(field, medium))
-            )
-            notifier(_with_alert(context, alert(medium)))
-        else:
-            self.notifier(_with_alert(context, alert(alerts.PLAIN)))
-
-
-def _with_alert(context: Any, alert: Alert) -> Any:
-    context = copy.copy(context)
-    context["dataflow"] = alert
-    return context
-
-
-def _escaping_copy(notifier: BaseNotifier, dag: Any, alert_for_field: Callable[[str], Alert]) -> Any:
-    """A copy, as rendering overwrites a notifier's templates. Each field sees the alert escaped its own way."""
-    clone: Any = copy.copy(notifier)
-    render_fields, render = clone._do_render_template_fields, clone._render
-
-    def render_each(parent: Any, fields: Iterable[str], context: Any, environment: Any, seen: set[int]) -> None:
-        for field in fields:
-            # Always as text, or native rendering would turn a cause like "404" into a number.
-            shows_alert = "dataflow" in str(getattr(parent, field))
-            clone._render = (
-                (lambda template, values, *_: _compat.render_text(template, values)) if shows_alert else render
-            )
-            used = text_environment(dag) if shows_alert else environment
-            render_fields(parent, [field], _with_alert(context, alert_for_field(field)), used, seen)
-
-    clone._do_render_template_fields = render_each
-    if not _compat.can_render(dag):
-        clone.get_template_env = text_environment
-    return clone
+        if not isinstance(self.notifier, BaseNotifier):
+            self.notifier(context_for(summary.PLAIN, context))
+            return
+        is_slack = any("slack" in f"{kind.__module__}.{kind.__name__}".lower() for kind in type(self.notifier).__mro__)
+        medium = summary.SLACK if is_slack else summary.PLAIN
+        by_field = {"html_content": summary.HTML, "subject": summary.ONE_LINE, "custom_headers": summary.ONE_LINE}
+        # A copy, as rendering overwrites a notifier's templates. Each field sees the alert escaped its own way.
+        notifier = compat.copy_of_notifier(
+            self.notifier,
+            context.get("dag"),
+            lambda given, field: context_for(by_field.get(field, medium), given),
+            "dataflow",
+        )
+        notifier(context_for(medium, context))

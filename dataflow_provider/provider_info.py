@@ -1,7 +1,5 @@
 """What Airflow reads to list the provider and to draw its connection form. It imports nothing heavy."""
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 CONN_TYPE = "dataflow"
@@ -18,9 +16,7 @@ FORM_FIELDS = {
     "project_id": FormField("Project ID", "Required, unless the key names the project."),
     "region": FormField("Region", "Required, such as us-central1. There is no default."),
     "keyfile_dict": FormField(
-        "Service-account key",
-        "The whole JSON key file. Leave it empty for Application Default Credentials.",
-        True,
+        "Service-account key", "The whole JSON key file. Leave it empty for Application Default Credentials.", True
     ),
     "impersonation_chain": FormField(
         "Impersonation chain", "Optional. The service account to act as, or several with commas between them."

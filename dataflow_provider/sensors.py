@@ -2,27 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from datetime import datetime
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from airflow.providers.common.compat.sdk import (
-    AirflowSensorTimeout,
-    AirflowSkipException,
-    BaseSensorOperator,
-    conf,
-)
+from airflow.providers.common.compat.sdk import AirflowSensorTimeout, AirflowSkipException, BaseSensorOperator, conf
 
-from dataflow_provider import _compat
-from dataflow_provider.core import arguments as rules
+from dataflow_provider.checks.arguments import MetricArguments
 from dataflow_provider.core.errors import DataflowError, InvalidInputError, WaitTimeoutError
 from dataflow_provider.core.record import Json
 from dataflow_provider.core.times import Duration, earliest, now
-from dataflow_provider.operators.base import JobTask
-from dataflow_provider.operators.checks import MetricTask
+from dataflow_provider.jobs.arguments import WaitForJobArguments
+from dataflow_provider.operators.arguments import A
+from dataflow_provider.operators.base import JobOperator
+from dataflow_provider.runtime import compat
+from dataflow_provider.runtime.arguments import Mode
 
 if TYPE_CHECKING:
-    from dataflow_provider.core.waits import Wait
-    from dataflow_provider.flows.session import Mode
+    from dataflow_provider.runtime.task_run import TaskRun
+    from dataflow_provider.waiting.loop import Wait
 
 __all__ = ["DataflowJobSensor", "DataflowMetricSensor"]
 
@@ -49,11 +46,11 @@ def _one_interval(poll: Duration | None, poke: Duration | None, default_args: di
     return poke
 
 
-class DataflowSensor(JobTask, BaseSensorOperator):
+class DataflowSensor(JobOperator[A], BaseSensorOperator):
     """Arguments of the sensors. `soft_fail` skips the task on its timeout only. `mode="reschedule"` is used
     in place of deferring.
 
-    :param poll_interval: Time between two looks at the job: by default `poke_interval`, else 10 seconds.
+    :param poll_interval: Time between two polls of the job: by default `poke_interval`, else 10 seconds.
     :param poke_interval: Airflow's name for `poll_interval`.
     :param timeout: How long to wait: by default Airflow's `[sensors] default_timeout`.
     """
@@ -78,25 +75,16 @@ class DataflowSensor(JobTask, BaseSensorOperator):
         _refuse_unsupported(kwargs)
         return super().partial(**kwargs)
 
-    def execute(self, context: Any) -> Json:
-        from dataflow_provider.operators.runtime import Progress
-
-        started = _compat.first_poke(context) if self.reschedule else None
-        return self._perform(context, Progress(started=started or now()), self._flow())
-
-    @property
-    def _keeps_notes(self) -> bool:
-        return bool(self.reschedule)
+    def _started(self, context: Any) -> datetime:
+        return (self.reschedule and compat.first_poke(context)) or now()
 
     def _mode(self, deferrable: bool) -> Mode:
-        from dataflow_provider.operators.runtime import Mode
-
         return Mode.RESCHEDULE if self.reschedule else super()._mode(deferrable)
 
-    def _suspend(self, context: Any, wait: Wait) -> NoReturn:
+    def _suspend(self, task: TaskRun, wait: Wait) -> NoReturn:
         if self.reschedule:
-            raise _compat.AirflowRescheduleException(earliest(wait.not_before, wait.deadline))  # type: ignore[no-untyped-call]
-        super()._suspend(context, wait)
+            raise compat.AirflowRescheduleException(earliest(wait.not_before, wait.deadline))  # type: ignore[no-untyped-call]
+        super()._suspend(task, wait)
 
     def _raise_for_airflow(self, error: DataflowError) -> NoReturn:
         if type(error) is WaitTimeoutError:
@@ -104,29 +92,32 @@ class DataflowSensor(JobTask, BaseSensorOperator):
         super()._raise_for_airflow(error)
 
 
-class DataflowJobSensor(DataflowSensor):
+class DataflowJobSensor(DataflowSensor[WaitForJobArguments]):
     """Wait until a job reaches a state. Any other end fails the task at once, with the cause and no retry.
 
     DONE counts as having reached QUEUED, PENDING and RUNNING; no other state implies another. An UPDATED job is
     followed to its successor. With `job_name`, the sensor waits for such a job to appear.
 
     Returns what `DataflowGetJobOperator` returns.
-
-    :param until: A state or several. By default DONE for a batch job and RUNNING for a streaming one.
     """
 
-    own_rules = rules.STATE
-    flow = "reading.wait_for_job"
+    arguments_class = WaitForJobArguments
 
-    def __init__(self, *, until: str | Sequence[str] | None = None, **kwargs: Any) -> None:
-        super().__init__(**kwargs)
-        self._take(until=until)
+    def run_operation(self, task: TaskRun, arguments: WaitForJobArguments) -> Json:
+        from dataflow_provider.jobs.read import wait_for_job
+
+        return wait_for_job(task, arguments)
 
 
-class DataflowMetricSensor(MetricTask, DataflowSensor):
+class DataflowMetricSensor(DataflowSensor[MetricArguments]):
     """Wait for what `DataflowMetricCheckOperator` checks. A job that ends without meeting it fails the task at once.
 
     Returns the metric.
     """
 
-    flow = "checking.wait_for_metric"
+    arguments_class = MetricArguments
+
+    def run_operation(self, task: TaskRun, arguments: MetricArguments) -> Json:
+        from dataflow_provider.checks.run import wait_for_metric
+
+        return wait_for_metric(task, arguments)

@@ -35,7 +35,7 @@ def dataflow(tmp_path_factory: pytest.TempPathFactory, monkeypatch: pytest.Monke
     # Not before now, since importing Airflow makes it choose its database.
     from airflow.providers.common.compat.sdk import conf
 
-    from dataflow_provider._compat import mend_dag_test
+    from dataflow_provider.runtime.compat import mend_dag_test
 
     if backend := conf.get("secrets", "backend", fallback="") or conf.get("workers", "secrets_backend", fallback=""):
         pytest.fail(

@@ -1,7 +1,5 @@
 """The one trigger. Its class path and arguments are a stored format: see docs/stored-formats.md."""
 
-from __future__ import annotations
-
 import asyncio
 import functools
 import json
@@ -14,37 +12,36 @@ from weakref import WeakKeyDictionary
 from airflow.triggers.base import BaseTrigger, TriggerEvent
 from asgiref.sync import sync_to_async
 
-from dataflow_provider import _compat
-from dataflow_provider.client.abandoning import WANTS_ITS_JOB, abandon
-from dataflow_provider.client.api import DataflowClient
-from dataflow_provider.client.transport import Transport
-from dataflow_provider.client.waiting import Waiter
-from dataflow_provider.client.watcher import Watcher, shared_watcher
-from dataflow_provider.connections import load_settings_async
-from dataflow_provider.core.conditions import Reaches
-from dataflow_provider.core.jobs import Job
-from dataflow_provider.core.ownership import STARTUP_LIMIT
-from dataflow_provider.core.progress import Progress
+from dataflow_provider.api.client import DataflowClient
+from dataflow_provider.api.transport import Transport
+from dataflow_provider.core.job import STARTUP_LIMIT, Job, left_running
+from dataflow_provider.core.masking import Mask
 from dataflow_provider.core.record import Json
 from dataflow_provider.core.times import now
-from dataflow_provider.core.waits import Outcome, Wait, runs_on
-from dataflow_provider.host import base_url_digest, new_mask
-from dataflow_provider.links import JOB_KEY
+from dataflow_provider.launch.cancel_on_kill import WANTS_ITS_JOB, cancel_job
+from dataflow_provider.runtime import compat
+from dataflow_provider.runtime.connections import load_settings_async
+from dataflow_provider.runtime.stored import Progress
+from dataflow_provider.runtime.xcoms import JOB_KEY
+from dataflow_provider.waiting.conditions import Reaches
+from dataflow_provider.waiting.loop import Wait, WaitLoop
+from dataflow_provider.waiting.outcome import Outcome
+from dataflow_provider.waiting.poller import SharedPoller, shared_poller
 
 T = TypeVar("T")
 
 # The scheduler fails a task that resumes before it has seen the task's last worker exit.
 _SHORTEST_DEFERRAL_SECONDS = 5
 _QUERY_SECONDS = 15
-_STAY_SECONDS = 30
+_CLEANUP_SECONDS = 30
 # A try is on its way, but could still be called off before it has seen the job.
 _BETWEEN_TRIES = ("scheduled", "queued", "up_for_retry")
 _BETWEEN_TRIES_SECONDS = 2
 
-_turns: WeakKeyDictionary[asyncio.AbstractEventLoop, asyncio.Lock] = WeakKeyDictionary()
+_parse_locks: WeakKeyDictionary[asyncio.AbstractEventLoop, asyncio.Lock] = WeakKeyDictionary()
 
 # The event loop holds only weak references to its tasks.
-_endings: set[asyncio.Task[None]] = set()
+_running_cancels: set[asyncio.Task[None]] = set()
 
 
 class DataflowTrigger(BaseTrigger):
@@ -68,7 +65,7 @@ class DataflowTrigger(BaseTrigger):
         self._wait = json.dumps(wait)
         self._progress = json.dumps(progress)
         self.cancel_on_kill = cancel_on_kill
-        self._ending: asyncio.Task[None] | None = None
+        self._cancelling: asyncio.Task[None] | None = None
 
     @property
     def wait(self) -> Json:
@@ -88,21 +85,23 @@ class DataflowTrigger(BaseTrigger):
     async def run(self) -> AsyncIterator[TriggerEvent]:
         # `dag.test()` gives a trigger no id, and has no scheduler to wait for.
         fire_at = time.monotonic() + (0 if self.trigger_id is None else _SHORTEST_DEFERRAL_SECONDS)
-        wait = await _read_in_turn(self._wait)
-        async with self._watcher(wait) as watcher:
-            waiter = Waiter(self._client(watcher), wait, self.log, new_mask() if wait.log_messages else None)
+        wait = await _parse_one_at_a_time(self._wait)
+        async with self._poller(wait) as poller:
+            loop = WaitLoop(self._client(poller), wait, self.log, Mask(compat.redact) if wait.log_messages else None)
             try:
-                outcome = await waiter.run(watcher)
+                outcome = await loop.run(poller)
                 is_late = outcome.status == "timed_out" and isinstance(wait.condition, Reaches)
                 # Here, as no worker would come while the DAG is paused.
                 if is_late and self.cancel_on_kill and await self._is_current():
-                    outcome = outcome.model_copy(update={"fate": await self._abandon("The task ran out of time.")})
+                    outcome = outcome.model_copy(
+                        update={"aftermath": await self._cancel_job("The task ran out of time.")}
+                    )
                 await asyncio.sleep(fire_at - time.monotonic())
             except asyncio.CancelledError:
-                if not self.cancel_on_kill and (left := self.progress.get("outage") or runs_on(waiter.wait.job)):
+                if not self.cancel_on_kill and (left := self.progress.get("outage") or left_running(loop.wait.job)):
                     self.log.warning("This wait was ended, or moves to another triggerer. %s", left)
-                if not _compat.CALLS_TRIGGER_ON_KILL:
-                    self._begin_ending()
+                if not compat.CALLS_TRIGGER_ON_KILL:
+                    self._start_cancelling()
                 raise
         progress = self.progress
         if progress.get("outage"):
@@ -111,33 +110,33 @@ class DataflowTrigger(BaseTrigger):
         yield TriggerEvent({"outcome": outcome.to_json(), "progress": progress})  # type: ignore[no-untyped-call]
 
     async def on_kill(self) -> None:
-        self._begin_ending()
-        if self._ending:
-            await asyncio.shield(self._ending)
+        self._start_cancelling()
+        if self._cancelling:
+            await asyncio.shield(self._cancelling)
 
-    def _begin_ending(self) -> None:
+    def _start_cancelling(self) -> None:
         if self.cancel_on_kill:
             # A task of its own: Airflow cancels this one again every second, and a starting job refuses a cancel.
-            self._ending = asyncio.create_task(self._abandon_if_unwanted())
-            _endings.add(self._ending)
-            self._ending.add_done_callback(_endings.discard)
+            self._cancelling = asyncio.create_task(self._cancel_if_unwanted())
+            _running_cancels.add(self._cancelling)
+            self._cancelling.add_done_callback(_running_cancels.discard)
 
     async def cleanup(self) -> None:
-        """Stay for a while, through Airflow's repeated cancels, so that the job's fate reaches the task's log."""
-        leave_at = time.monotonic() + _STAY_SECONDS
-        while self._ending and not self._ending.done() and (left := leave_at - time.monotonic()) > 0:
+        """Stay for a while, through Airflow's repeated cancels, so that the task's log tells of the job."""
+        leave_at = time.monotonic() + _CLEANUP_SECONDS
+        while self._cancelling and not self._cancelling.done() and (left := leave_at - time.monotonic()) > 0:
             with suppress(asyncio.CancelledError):
-                await asyncio.wait([self._ending], timeout=left)
+                await asyncio.wait([self._cancelling], timeout=left)
 
-    async def _abandon_if_unwanted(self) -> None:
+    async def _cancel_if_unwanted(self) -> None:
         if await self._is_unwanted():
-            await self._abandon("The task was ended.")
+            await self._cancel_job("The task was ended.")
 
     async def _is_unwanted(self) -> bool:
         """Airflow also ends a trigger when the task was marked successful, or when another triggerer took over."""
         give_up_at = now() + STARTUP_LIMIT
         try:
-            while (state := await self._ask(_compat.task_state)) in _BETWEEN_TRIES and now() < give_up_at:  # noqa: ASYNC110
+            while (state := await self._ask_airflow(compat.task_state)) in _BETWEEN_TRIES and now() < give_up_at:  # noqa: ASYNC110
                 await asyncio.sleep(_BETWEEN_TRIES_SECONDS)
         except Exception as error:
             self.log.warning("The task's state could not be read (%r), so its job was left alone.", error)
@@ -150,43 +149,42 @@ class DataflowTrigger(BaseTrigger):
         """Whether the task still waits on this trigger. A triggerer that has stalled does not know otherwise."""
 
         def is_current(ti: Any) -> bool:
-            announced = _compat.read_xcom(_compat.key_of(ti), JOB_KEY) or {}
-            return announced.get("tryNumber", ti.try_number) == ti.try_number and _compat.task_state(ti) == "deferred"
+            pushed = compat.read_xcom(compat.key_of(ti), JOB_KEY) or {}
+            return pushed.get("tryNumber", ti.try_number) == ti.try_number and compat.task_state(ti) == "deferred"
 
         try:
-            return await self._ask(is_current)
+            return await self._ask_airflow(is_current)
         except Exception:
             # The worker that the event wakes cancels the job instead.
             return False
 
-    async def _ask(self, question: Callable[[Any], T]) -> T:
+    async def _ask_airflow(self, question: Callable[[Any], T]) -> T:
         return await asyncio.wait_for(sync_to_async(question)(self.task_instance), _QUERY_SECONDS)
 
-    async def _abandon(self, why: str) -> str:
+    async def _cancel_job(self, why: str) -> str:
         wait, progress = Wait.model_validate(self.wait), Progress.model_validate(self.progress)
-        async with self._watcher(wait) as watcher:
-            fate = await abandon(
-                self._client(watcher),
+        async with self._poller(wait) as poller:
+            aftermath = await cancel_job(
+                self._client(poller),
                 progress,
-                wait.poll_interval,
                 self.log,
-                base_url=base_url_digest(),
+                poll_interval=wait.poll_interval,
                 is_unwanted=self._is_unwanted,
             )
-        self.log.warning("%s %s", why, fate or "It had launched no job.")
-        return fate
+        self.log.warning("%s %s", why, aftermath or "It had launched no job.")
+        return aftermath
 
-    def _watcher(self, wait: Wait) -> AbstractAsyncContextManager[Watcher]:
+    def _poller(self, wait: Wait) -> AbstractAsyncContextManager[SharedPoller]:
         load_settings = functools.partial(load_settings_async, self.conn_id, self.impersonation_chain)
-        return shared_watcher((self.conn_id, self.impersonation_chain), wait.place, lambda: Transport(load_settings))
+        return shared_poller((self.conn_id, self.impersonation_chain), wait.place, lambda: Transport(load_settings))
 
-    def _client(self, watcher: Watcher) -> DataflowClient:
-        return DataflowClient(watcher.transport, request_timeout=self.request_timeout)
+    def _client(self, poller: SharedPoller) -> DataflowClient:
+        return DataflowClient(poller.transport, request_timeout=self.request_timeout)
 
 
-async def _read_in_turn(stored: str) -> Wait:
+async def _parse_one_at_a_time(stored: str) -> Wait:
     """A restart starts every trigger at once. One at a time, they do not hold up the event loop."""
-    async with _turns.setdefault(asyncio.get_running_loop(), asyncio.Lock()):
+    async with _parse_locks.setdefault(asyncio.get_running_loop(), asyncio.Lock()):
         # Building the schemas, once, takes many milliseconds.
         await (asyncio.sleep(0) if Wait.__pydantic_complete__ else asyncio.to_thread(_build_schemas))
         return Wait.model_validate_json(stored)

@@ -1,6 +1,10 @@
-"""Imports go one way. docs/architecture.md draws the same layers."""
+"""Imports go one way. docs/architecture.md lists the same layers."""
 
 import ast
+import graphlib
+import re
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -11,27 +15,41 @@ PACKAGE = Path(__file__).parents[1] / "dataflow_provider"
 LAYERS = [
     {"__init__", "__version__", "provider_info"},
     {"core"},
-    {"client"},
-    {"flows"},
-    {"_compat"},
-    {"connections", "google_connections", "host", "links", "rendering", "sessions", "upstream"},
-    {"hooks", "triggers", "postmortem"},
-    {"operators", "notifications", "checkup"},
+    {"api"},
+    {"diagnostics"},
+    {"waiting"},
+    {"runtime", "links"},
+    {"jobs"},
+    {"checks", "launch"},
+    {"deploy"},
+    {"hooks", "triggers"},
+    {"alerts"},
+    {"operators", "notifications"},
     {"sensors"},
     {"emulator"},
     {"demo", "testing", "cli"},
 ]
 RANK = {part: rank for rank, layer in enumerate(LAYERS) for part in layer}
 MODULES = sorted(path.relative_to(PACKAGE) for path in PACKAGE.rglob("*.py"))
+COMPAT = Path("runtime/compat.py")
+
+
+def nodes_of(module):
+    return ast.walk(ast.parse((PACKAGE / module).read_text()))
 
 
 def imports_of(module):
-    for node in ast.walk(ast.parse((PACKAGE / module).read_text())):
+    """Also those inside functions, and those for type checking."""
+    for node in nodes_of(module):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
             assert node.level == 0, "Imports are absolute."
             yield from (f"{node.module}.{alias.name}" for alias in node.names)
+
+
+def name_of(module):
+    return ".".join(["dataflow_provider", *module.with_suffix("").parts]).removesuffix(".__init__")
 
 
 def part_of(module):
@@ -49,13 +67,22 @@ def test_no_module_imports_a_higher_layer():
     assert upward == []
 
 
+def test_there_is_no_import_cycle():
+    names = set(map(name_of, MODULES))
+    graph = {
+        name_of(module): {name if name in names else name.rpartition(".")[0] for name in imports_of(module)} & names
+        for module in MODULES
+    }
+    # It raises CycleError, which names the modules.
+    assert set(graphlib.TopologicalSorter(graph).static_order()) == names
+
+
 @pytest.mark.parametrize(
     ("part", "forbidden"),
     [
         ("core", ("airflow", "httpx", "asyncio", "google")),
-        ("client", ("airflow",)),
-        ("flows", ("airflow", "httpx")),
-        ("emulator", ("airflow",)),
+        *((part, ("airflow",)) for part in ("api", "emulator")),
+        *((part, ("airflow", "httpx")) for part in ("diagnostics", "waiting", "jobs", "checks", "launch", "deploy")),
     ],
 )
 def test_a_layer_knows_nothing_of(part, forbidden):
@@ -73,5 +100,30 @@ def test_only_compat_imports_what_differs_between_airflow_versions():
         (str(module), name)
         for module in MODULES
         for name in imports_of(module)
-        if name.startswith("airflow") and not name.startswith(everywhere) and part_of(module) != "_compat"
+        if name.startswith("airflow") and not name.startswith(everywhere) and module != COMPAT
     ] == []
+
+
+def test_only_compat_uses_a_private_name_of_airflows():
+    from airflow.providers.common.compat.sdk import BaseHook, BaseNotifier, BaseSensorOperator
+    from airflow.triggers.base import BaseTrigger
+
+    bases = (BaseHook, BaseNotifier, BaseSensorOperator, BaseTrigger)
+    private = {name for base in bases for name in dir(base) if re.match("_[^_]", name)}
+    private |= {"resume_execution", "partial_kwargs", "expand_input", "operator_class"}
+    used = {
+        (module, name)
+        for module in MODULES
+        if RANK[part_of(module)] in range(RANK["runtime"], RANK["emulator"])
+        for node in nodes_of(module)
+        if (name := getattr(node, "attr", getattr(node, "name", None))) in private
+    }
+    assert {module for module, _ in used} == {COMPAT}, used
+
+
+def test_parsing_a_dag_loads_nothing_that_only_a_running_task_needs():
+    code = "import sys; from dataflow_provider import notifications, operators, sensors; print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
+    late = r"dataflow_provider\.(hooks|triggers|waiting|diagnostics|alerts|api\.(client|transport|auth))|google\.auth"
+    assert "dataflow_provider.sensors" in loaded
+    assert [name for name in loaded if re.match(late, name)] == []

@@ -1,64 +1,85 @@
-"""Write docs/reference.md from the docstrings and signatures: `make docs`."""
+"""Write docs/reference.md from the docstrings, the signatures and the argument classes: `make docs`."""
 
 import inspect
 import re
 from pathlib import Path
 
 from dataflow_provider import operators, sensors
+from dataflow_provider.checks.arguments import MetricArguments
 from dataflow_provider.hooks import DataflowHook
+from dataflow_provider.jobs.arguments import JobArguments
+from dataflow_provider.launch.arguments import TemplateArguments
 from dataflow_provider.notifications import DataflowFailureNotifier
+from dataflow_provider.runtime.arguments import ConnectionArguments, OperatorArguments, TaskArguments
 
 PAGE = Path(__file__).parents[1] / "docs" / "reference.md"
+
+# Arguments that several tasks have are listed once, under these headings. The first class gives the introduction.
+SHARED = {
+    "Every task": (TaskArguments, ConnectionArguments, OperatorArguments),
+    "Launches and deploys": (TemplateArguments,),
+    "Tasks on one job": (JobArguments,),
+    "Metric checks": (MetricArguments,),
+    "Sensors": (sensors.DataflowSensor,),
+}
 
 
 def page():
     tasks = [getattr(module, name) for module in (operators, sensors) for name in module.__all__]
-    shared = list(dict.fromkeys(base for task in tasks for base in _documented_bases(task)))
-    sections = [_section(kind, "##") for kind in (*tasks, DataflowFailureNotifier, DataflowHook)]
     return "\n".join(
         [
             "# Reference\n\n`make docs` writes this page from the docstrings. Every task argument is templated.\n",
-            *sections,
+            *map(_task, tasks),
+            *(_section(f"## {kind.__name__}", kind, [kind]) for kind in (DataflowFailureNotifier, DataflowHook)),
             _methods(DataflowHook),
             "## Shared arguments\n",
-            *(_section(base, "###") for base in shared),
+            *(_section(f"### {title}", kinds[0], kinds) for title, kinds in SHARED.items()),
         ]
     )
 
 
-def arguments(kind):
-    """The class's own arguments, and the text that its docstring has for each."""
-    _, *rest = re.split(r"^:param (\w+):", inspect.cleandoc(vars(kind)["__doc__"]), flags=re.MULTILINE)
-    texts = {name: " ".join(text.split()) for name, text in zip(rest[::2], rest[1::2], strict=True)}
-    own = inspect.signature(kind.__init__).parameters.values() if "__init__" in vars(kind) else []
-    return [(each, texts.get(each.name)) for each in own if each.name not in ("self", "kwargs")]
+def _task(task):
+    bases = [*task.__mro__, *task.arguments_class.__mro__]
+    titles = [title for title, kinds in reversed(SHARED.items()) if kinds[0] in bases]
+    links = ", ".join(f"[{title}](#{title.lower().replace(' ', '-')})" for title in titles)
+    is_shared = any(task.arguments_class in kinds for kinds in SHARED.values())
+    section = _section(f"## {task.__name__}", task, [] if is_shared else [task.arguments_class])
+    return f"{section}\nIts other arguments are under {links}.\n"
 
 
-def _documented_bases(kind):
-    ours = [base for base in reversed(kind.__mro__[1:]) if base.__module__.startswith("dataflow_provider")]
-    return [base for base in ours if ":param" in (vars(base)["__doc__"] or "")]
-
-
-def _section(kind, level):
-    lines = [f"{level} {kind.__name__}\n", inspect.cleandoc(vars(kind)["__doc__"]).split(":param")[0].strip() + "\n"]
-    if rows := arguments(kind):
-        lines += ["| Argument | Default | Meaning |", "|---|---|---|"]
-        for argument, text in rows:
-            if text is None:
-                raise ValueError(f"The docstring of {kind.__name__} does not describe {argument.name}.")
-            default = "required" if argument.default is argument.empty else f"`{argument.default!r}`"
-            lines.append(f"| `{argument.name}` | {default} | {text} |")
-        lines.append("")
-    if level == "##" and (bases := _documented_bases(kind)):
-        links = ", ".join(f"[{base.__name__}](#{base.__name__.lower()})" for base in reversed(bases))
-        lines.append(f"It also takes the arguments of {links}.\n")
+def _section(heading, kind, owners):
+    lines = [f"{heading}\n", _docstring(kind).split(":param")[0].strip() + "\n"]
+    if rows := [row for owner in owners for row in _rows(owner)]:
+        lines += ["| Argument | Default | Meaning |", "|---|---|---|", *rows, ""]
     return "\n".join(lines)
+
+
+def _rows(kind):
+    _, *rest = re.split(r"^:param (\w+):", _docstring(kind), flags=re.MULTILINE)
+    texts = {name: " ".join(text.split()) for name, text in zip(rest[::2], rest[1::2], strict=True)}
+    for name, default in _defaults(kind).items():
+        if name not in texts:
+            raise ValueError(f"The docstring of {kind.__name__} does not describe {name}.")
+        yield f"| `{name}` | {'required' if default is inspect.Parameter.empty else f'`{default!r}`'} | {texts[name]} |"
+
+
+def _defaults(kind):
+    """Of the arguments that the class itself declares."""
+    if hasattr(kind, "fields"):
+        return {name: field.default for name, field in kind.fields.items() if field.is_public and name in vars(kind)}
+    parameters = inspect.signature(kind.__init__).parameters
+    return {name: each.default for name, each in parameters.items() if name not in ("self", "kwargs")}
+
+
+def _docstring(kind):
+    return inspect.cleandoc(vars(kind)["__doc__"])
 
 
 def _methods(kind):
     lines = ["| Method | Does |", "|---|---|"]
     for name, method in vars(kind).items():
-        if inspect.isfunction(method) and not name.startswith("_"):
+        # `new_run` is for the operators.
+        if inspect.isfunction(method) and not name.startswith("_") and name != "new_run":
             own = list(inspect.signature(method).parameters.values())[1:]
             names = ", ".join("..." if each.kind is each.VAR_KEYWORD else each.name for each in own)
             lines.append(f"| `{name}({names})` | {' '.join(method.__doc__.split())} |")

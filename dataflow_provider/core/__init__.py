@@ -1,1 +1,1 @@
-"""Facts and decisions about Dataflow jobs. Nothing here does I/O or imports Airflow."""
+"""What every other package shares: jobs, states, errors, names and argument readers. There is no I/O here."""

@@ -1,34 +1,10 @@
-"""Every error that the provider raises.
+"""Every error that the provider raises."""
 
-DataflowError
-├── InvalidInputError        an argument is wrong
-├── ConnectionSetupError     the connection is missing, or one of its fields is wrong
-├── CredentialsError         there are no credentials, or Google refuses them
-├── WrongRegionError         Dataflow answered from another region
-├── ApiError                 a call failed
-│   ├── TransientError       it may work next time; a launch may have gone through
-│   │   ├── QuotaError       there is no room now; nothing was done
-│   │   └── UnreachableError no connection was made; nothing was done
-│   ├── PermissionDeniedError
-│   ├── NotFoundError
-│   ├── NameTakenError
-│   └── RejectedError        the request is wrong
-│       └── JobStateError    the job is not in a state to take it
-├── JobError                 a job did not do what was asked
-└── WaitTimeoutError         `timeout` ran out
-    └── TryTimeoutError      `execution_timeout` ran out
-"""
-
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from dataflow_provider.core.failures import Failure
+from dataflow_provider.core.failure import Failure
 
 
 class DataflowError(Exception):
-    """Base class. `final` says that a retry of the task would not help."""
+    """The base of the provider's errors. `final` says that a retry of the task would not help."""
 
     final = False
     # What to do. The message ends with it.
@@ -47,71 +23,85 @@ class DataflowError(Exception):
 
 
 class InvalidInputError(DataflowError, ValueError):
+    """An argument is wrong."""
+
     final = True
 
 
 class ConnectionSetupError(DataflowError):
-    pass
+    """The connection is missing, or one of its fields is wrong."""
 
 
 class CredentialsError(DataflowError):
-    pass
+    """There are no credentials, or Google refuses them."""
 
 
 class WrongRegionError(DataflowError):
+    """Dataflow answered from another region."""
+
     final = True
 
 
 class ApiError(DataflowError):
-    pass
+    """A call failed."""
 
 
 class TransientError(ApiError):
-    pass
+    """The call may work next time. A launch may have gone through."""
 
 
 class QuotaError(TransientError):
-    pass
+    """There is no room now. Nothing was done."""
 
 
 class UnreachableError(TransientError):
-    pass
+    """No connection was made. Nothing was done."""
 
 
 class PermissionDeniedError(ApiError):
-    pass
+    """The answer was 403."""
 
 
 class NotFoundError(ApiError):
-    pass
+    """The answer was 404."""
 
 
 class NameTakenError(ApiError):
-    pass
+    """An active job holds the name."""
 
 
 class RejectedError(ApiError):
+    """The request is wrong."""
+
     final = True
 
 
 class JobStateError(RejectedError):
+    """The job is not in a state to take the request."""
+
     final = False
 
 
 class JobError(DataflowError):
+    """A job did not do what was asked."""
+
     final = True
 
 
 class WaitTimeoutError(DataflowError):
+    """`timeout` ran out."""
+
     final = True
 
 
 class TryTimeoutError(WaitTimeoutError):
+    """`execution_timeout` ran out."""
+
     final = False
 
 
 def with_fix(error: DataflowError) -> str:
-    """For a check of the connection. A task sits out a transient error, so its own text offers no fix."""
+    """The error's text for a person who tests a connection, with advice added for a transient error."""
     if isinstance(error, TransientError):
         return f"{error} Try again. If it lasts, check the connection's endpoint, and this machine's network and proxy."
     return str(error)

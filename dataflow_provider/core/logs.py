@@ -1,12 +1,10 @@
 """A job's lines in Cloud Logging."""
 
-from __future__ import annotations
-
 import json
 from datetime import timedelta
 from urllib.parse import quote
 
-from dataflow_provider.core.jobs import CONSOLE, Job
+from dataflow_provider.core.job import CONSOLE, Job
 from dataflow_provider.core.record import Json
 from dataflow_provider.core.times import format_time
 

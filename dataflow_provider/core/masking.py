@@ -1,13 +1,11 @@
 """Keep a launch's parameters out of the text that Dataflow sends back, as they can be secrets."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Callable, Mapping
 from urllib.parse import quote
 
-from dataflow_provider.core.failures import without_middle
+from dataflow_provider.core.text import without_middle
 
 # For each parameter that must be hidden, the start and end of each part that is a secret by itself.
 # It holds no value, so a trigger can store it.
@@ -41,6 +39,8 @@ class Mask:
         self.spans: Spans | None = None
         # The ids of the jobs whose DESCRIPTION view it has learnt from.
         self.described: set[str] = set()
+        # The ids of the jobs for which the upstream task has been looked for.
+        self.traced: set[str] = set()
 
     def learn_launch(self, parameters: Mapping[str, str]) -> None:
         self.spans = self.spans or {}
@@ -50,7 +50,7 @@ class Mask:
                 self.spans[key] = sorted({*self.spans.get(key, []), *spans})
 
     def learn_description(self, job_id: str, options: Mapping[str, str], spans: Spans) -> None:
-        """`spans` come from a worker, which knows secrets that this process does not."""
+        """Learn a job's parameters from its DESCRIPTION view. `spans` come from a worker, which knows more secrets."""
         self.described.add(job_id)
         for key, value in options.items():
             if key in spans or not _BEAMS_OWN.fullmatch(key.replace("_", "").lower()):
@@ -79,7 +79,7 @@ class Mask:
 
 
 def without_values(keys: Mapping[str, str], text: str) -> str:
-    """`keys` has each parameter's key by its value."""
+    """Replace each parameter's value in the text by its key. `keys` has each key by its value."""
     quoted = sorted((value for value in keys if value.strip() and value in text), key=len, reverse=True)
     # Shorter values would match ordinary words and numbers, unless they stand in quotes.
     patterns = [
@@ -94,7 +94,7 @@ def _is_hidden(value: str) -> bool:
 
 
 def _spellings(value: str) -> set[str]:
-    """As a traceback, a JSON payload or a URL would quote it."""
+    """The value as a traceback, a JSON payload or a URL would quote it."""
     return {value, repr(value)[1:-1], json.dumps(value)[1:-1], quote(value, safe="", errors="replace")}
 
 

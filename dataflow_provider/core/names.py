@@ -1,6 +1,4 @@
-"""Job names, job ids and labels."""
-
-from __future__ import annotations
+"""Job names and job ids."""
 
 import hashlib
 import json
@@ -10,7 +8,7 @@ from collections.abc import Mapping
 
 from dataflow_provider.core import places
 from dataflow_provider.core.errors import InvalidInputError
-from dataflow_provider.core.jobs import JobChoice
+from dataflow_provider.core.job import JobChoice
 from dataflow_provider.core.values import Unrendered, mapping, naming, shown, text
 
 _JOB_NAME = re.compile(r"[a-z]([-a-z0-9]*[a-z0-9])?")
@@ -24,7 +22,6 @@ OWN_NAMES = (
 )
 _LONGEST_NAME = 1024
 _LONGEST_DERIVED_NAME = 63
-_LONGEST_LABEL = 63
 # Ours first, then those in the results of the Google and Beam providers.
 _RESULT_KEYS = (("jobId", "id", "job_id", "dataflow_job_id"), ("projectId", "project_id"), ("region", "location"))
 
@@ -34,7 +31,7 @@ def digest(*parts: object, length: int = 20) -> str:
 
 
 def job_name(value: object) -> str:
-    """A name that an author typed: it is used as given, so it must fit."""
+    """Read a literal name for a new job. It is used as given, so it must follow Dataflow's rule."""
     name = text(value)
     if len(name) > _LONGEST_NAME:
         raise InvalidInputError(f"has {len(name)} characters. Dataflow allows {_LONGEST_NAME}.")
@@ -61,7 +58,7 @@ def check_name_template(template: str, placeholder: re.Pattern[str]) -> None:
 
 
 def fitted_job_name(value: object) -> str:
-    """A name that a template or a mapping filled in."""
+    """Make a rendered or mapped name follow Dataflow's rule."""
     return _fit(any_job_name(value), _LONGEST_NAME)
 
 
@@ -113,38 +110,3 @@ def _plain_id(value: object) -> str:
             f"is {shown(found)}. Give an id like 2026-01-31_00_00_00-123456789, or a launch task's output."
         )
     return found
-
-
-def labels(value: object) -> dict[str, str]:
-    found = {key: str(item) if type(item) is int else item for key, item in mapping(value).items()}
-    rule = f"up to {_LONGEST_LABEL} lower-case letters, digits, underscores and hyphens"
-    for key, item in found.items():
-        if not (key[0].isalpha() and _is_label_text(key)):
-            raise InvalidInputError(f"has the key {shown(key)}. A key starts with a letter and holds {rule}.")
-        if not isinstance(item, Unrendered) and not (isinstance(item, str) and _is_label_text(item)):
-            raise InvalidInputError(
-                f"[{key!r}] is {shown(item)}. A value holds {rule}. Try {label_value(str(item))!r}."
-            )
-    return found
-
-
-def fitted_label(value: str) -> str:
-    """A label's value that a template or a mapping filled in."""
-    if _is_label_text(value):
-        return value
-    if value.isascii() and len(value) <= _LONGEST_LABEL:
-        return label_value(value)
-    # Characters are dropped, so a digest keeps different values apart.
-    return f"{label_value(value)[: _LONGEST_LABEL - 9]}-{digest(value, length=8)}"
-
-
-def _is_label_text(label: str) -> bool:
-    return (
-        len(label) <= _LONGEST_LABEL
-        and all(c in "_-" or unicodedata.category(c) in ("Ll", "Lo", "Nd") for c in label)
-        and len(label.encode()) <= 128
-    )
-
-
-def label_value(value: str) -> str:
-    return re.sub(r"[^-_a-z0-9]+", "-", value.lower())[:_LONGEST_LABEL]

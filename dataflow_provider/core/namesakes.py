@@ -1,4 +1,4 @@
-"""Which job a name means. Every task that takes `job_name` goes by this."""
+"""Decide which job a name means. Every task that takes `job_name` uses this."""
 
 from __future__ import annotations
 
@@ -8,14 +8,16 @@ from datetime import datetime
 from functools import cached_property
 from typing import NamedTuple
 
-from dataflow_provider.core.jobs import Job, newest
+from dataflow_provider.core.job import Job, newest
+from dataflow_provider.core.labels import NAME_LABEL, SETTINGS_LABEL
 from dataflow_provider.core.names import digest, fitted_job_name
-from dataflow_provider.core.ownership import NAME_LABEL, SETTINGS_LABEL
 from dataflow_provider.core.times import format_time
 
 
 @dataclass(frozen=True)
 class JobName:
+    """A task's `job_name`, with the other evidence of which jobs it means."""
+
     given: str
     # The jobs that a deploy has saved under this name.
     deployed_ids: tuple[str, ...] = ()
@@ -40,23 +42,23 @@ class JobName:
         return job.id in (*self.deployed_ids, self.replaces) or job.name in (self.given, self.replaces or self.given)
 
     def resembles(self, job: Job) -> bool:
-        """The Google provider ends a name with eight hexadecimal digits."""
+        """Whether the job has this name, perhaps with a colour or the Google provider's eight hexadecimal digits."""
         stem = re.sub(r"-(blue|green|[0-9a-f]{8})$", "", job.name)
         return self.fitted in (job.name, stem)
 
-    def is_on_the_labels(self, job: Job) -> bool:
+    def is_in_labels(self, job: Job) -> bool:
         if NAME_LABEL in job.labels:
             return job.labels[NAME_LABEL] == self.label
         # A deploy's job need not have that label: see docs/stored-formats.md.
         return SETTINGS_LABEL in job.labels and job.name in (self.fitted, *self.colours)
 
     def sort_out(self, jobs: list[Job]) -> Namesakes:
-        """Takes the jobs that are certain or that resemble the name, the latter with their labels."""
+        """Sort jobs into those that the name means and the rest. Those that are not certain need their labels."""
         is_taken_as_given = any(job.name == self.given and not job.has_ended for job in jobs)
 
         def is_meant(job: Job) -> bool:
             is_fitted = job.name == self.fitted and not is_taken_as_given
-            return self.is_certain(job) or is_fitted or self.is_on_the_labels(job)
+            return self.is_certain(job) or is_fitted or self.is_in_labels(job)
 
         meant = sorted(filter(is_meant, jobs), key=lambda job: job.created)
         others = [job for job in jobs if job not in meant and not job.has_ended]
@@ -69,6 +71,8 @@ class JobName:
 
 
 class Namesakes(NamedTuple):
+    """The jobs that a name means, and the active jobs with similar names."""
+
     # Oldest first. There are several only during an overlap or an update.
     active: list[Job]
     last_ended: Job | None
@@ -83,7 +87,7 @@ class Namesakes(NamedTuple):
         return newest(job for job in self.active if job.is_alive) or newest(self.active) or ended
 
     def doubt(self, name: str, picked: Job | None) -> str:
-        """Why a task cannot go by `picked`: no job of the name is active, and a stream of a similar name is."""
+        """Why `picked` may be the wrong job, or "": no job of the name is active, but one of a similar name is."""
         stream = next((job for job in self.look_alikes if job.is_streaming), None)
         if stream is None or self.active or (picked and picked.is_batch):
             return ""

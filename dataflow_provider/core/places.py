@@ -1,7 +1,5 @@
 """Project ids and regions. Dataflow serves a made-up region as us-central1, so typos are caught here."""
 
-from __future__ import annotations
-
 import re
 
 from dataflow_provider.core.errors import InvalidInputError

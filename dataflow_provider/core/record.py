@@ -1,10 +1,8 @@
 """The base of every value that is read from Dataflow or stored in Airflow."""
 
-from __future__ import annotations
-
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 from pydantic.alias_generators import to_camel
 
 Json = dict[str, Any]
@@ -17,3 +15,8 @@ class Record(BaseModel):
 
     def to_json(self) -> Json:
         return self.model_dump(mode="json", by_alias=True)
+
+
+def stored_as(json_name: str) -> Any:
+    """Annotates a field whose name in JSON differs from its name in Python."""
+    return Field(alias=json_name)

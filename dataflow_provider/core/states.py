@@ -1,7 +1,5 @@
 """The one table of job states."""
 
-from __future__ import annotations
-
 from enum import Enum, auto
 
 PREFIX = "JOB_STATE_"
@@ -55,7 +53,7 @@ IMPLIED_BY_DONE = frozenset({QUEUED, PENDING, RUNNING})
 
 
 def phase(state: str) -> Phase:
-    """A state that Google adds later is not taken for an end."""
+    """The state's phase. A state that Google adds later counts as under way, and never as an end."""
     return PHASES.get(state or UNKNOWN, Phase.UNDER_WAY)
 
 

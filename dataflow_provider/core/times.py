@@ -1,14 +1,11 @@
 """Times as Dataflow writes them."""
 
-from __future__ import annotations
-
 from datetime import datetime, timedelta, timezone
 
 import pendulum
 
-# As a DAG's author may give them.
+# As a DAG's author may give it.
 Duration = float | str | timedelta
-Moment = str | datetime
 
 EPOCH = datetime.fromtimestamp(0, timezone.utc)
 
@@ -26,7 +23,7 @@ class DataflowClock:
         self._ahead = timedelta()
 
     def learn(self, date: datetime, *, sent: datetime, received: datetime) -> None:
-        """`Date` has whole seconds, so a skew is known to within one. It errs early: no wait is cut short."""
+        """Correct the clock by a response's `Date`, which has whole seconds. It errs early, so no wait is cut short."""
         least, most = date - received, date + _SECOND - sent
         if not least <= self._ahead <= most:
             self._ahead = least
@@ -38,7 +35,7 @@ class DataflowClock:
         return moment + self._ahead
 
     def to_ours(self, moment: datetime) -> datetime:
-        """For something that Dataflow says has happened, which is therefore not in the future."""
+        """Convert the time of a past event from Dataflow's clock to ours. The result is never in the future."""
         return min(moment - self._ahead, now())
 
 
@@ -48,7 +45,7 @@ def in_utc(moment: datetime) -> datetime:
 
 
 def parse_time(text: str) -> datetime:
-    """Dataflow sends 0 to 9 fraction digits, so its times do not sort as text. No time sorts first."""
+    """Parse an RFC 3339 time, which Dataflow sends with 0 to 9 fraction digits. An empty text gives 1970."""
     if not text:
         return EPOCH
     parsed = pendulum.parse(text)

@@ -17,6 +17,7 @@ from typing import Any, TypeVar
 from urllib.parse import unquote
 
 from dataflow_provider.core.errors import InvalidInputError
+from dataflow_provider.core.text import shorten
 from dataflow_provider.core.times import in_utc, parse_time
 
 T = TypeVar("T")
@@ -34,8 +35,7 @@ class Unrendered(str):
 
 
 def shown(value: object) -> str:
-    text = repr(value)
-    return text if len(text) <= 120 else text[:117] + "..."
+    return shorten(repr(value), 120)
 
 
 def suggestion(word: str, known: Iterable[str], cutoff: float = 0.6) -> str:

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 from starlette.requests import Request
 from starlette.responses import JSONResponse
@@ -14,18 +14,34 @@ from starlette.routing import Route, Router
 from dataflow_provider.emulator.clock import format_time
 from dataflow_provider.emulator.errors import Json, Refusal
 from dataflow_provider.emulator.job import Job
+from dataflow_provider.emulator.settings import Settings
 from dataflow_provider.emulator.templates import from_json
-
-if TYPE_CHECKING:
-    from dataflow_provider.emulator.emulator import Emulator
 
 _JOB_FIELDS = ("id", "name", "project", "region", "state", "template", "parameters", "environment", "labels")
 _REQUEST_FIELDS = ("call", "method", "path", "query", "body", "job_id", "status", "identity", "port")
 
 
-def control_routes(dataflow: Emulator) -> Router:
+class Controls(Protocol):
+    """What the routes use of the `Emulator`."""
+
+    settings: Settings
+
+    @property
+    def jobs(self) -> list[Job]: ...
+    @property
+    def requests(self) -> Sequence[object]: ...
+    @property
+    def add_job(self) -> Callable[..., Job]: ...
+    @property
+    def fail(self) -> Callable[..., object]: ...
+    def job(self, job_id: str) -> Job: ...
+    def clear_faults(self) -> None: ...
+    def service_account_key(self) -> Mapping[str, str]: ...
+
+
+def control_routes(dataflow: Controls) -> Router:
     def add_job(script: Json | None = None, **fields: Any) -> Json:
-        return _describe(dataflow.add_job(script=script and from_json(script), **fields))  # type: ignore[arg-type]
+        return _describe(dataflow.add_job(script=script and from_json(script), **fields))
 
     def change_settings(**changes: Any) -> Json:
         if unknown := changes.keys() - asdict(dataflow.settings).keys():

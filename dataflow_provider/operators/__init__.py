@@ -1,18 +1,25 @@
-"""The Dataflow operators."""
+"""The Dataflow operators. Each imports its operation when it runs, so that parsing a DAG does not load it."""
 
-from dataflow_provider.operators.checks import DataflowJobCostOperator, DataflowMetricCheckOperator
-from dataflow_provider.operators.deploy import DataflowDeployStreamingJobOperator
-from dataflow_provider.operators.launch import (
-    DataflowLaunchClassicTemplateOperator,
-    DataflowLaunchFlexTemplateOperator,
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from dataflow_provider.checks.arguments import CostArguments, MetricArguments
+from dataflow_provider.core.record import Json
+from dataflow_provider.deploy.arguments import DeployArguments
+from dataflow_provider.jobs.arguments import (
+    JobArguments,
+    ListJobsArguments,
+    MessagesArguments,
+    MetricsArguments,
+    StopArguments,
 )
-from dataflow_provider.operators.read import (
-    DataflowGetJobMetricsOperator,
-    DataflowGetJobOperator,
-    DataflowListJobMessagesOperator,
-    DataflowListJobsOperator,
-)
-from dataflow_provider.operators.stop import DataflowStopJobOperator
+from dataflow_provider.launch.arguments import ClassicArguments, FlexArguments
+from dataflow_provider.operators.base import DataflowOperator, JobOperator
+from dataflow_provider.operators.launch import LaunchOperator, TemplateOperator
+
+if TYPE_CHECKING:
+    from dataflow_provider.runtime.task_run import TaskRun
 
 __all__ = [
     "DataflowDeployStreamingJobOperator",
@@ -26,3 +33,150 @@ __all__ = [
     "DataflowMetricCheckOperator",
     "DataflowStopJobOperator",
 ]
+
+
+class DataflowLaunchFlexTemplateOperator(LaunchOperator):
+    """Launch a Flex template, as exactly one job however often the task is retried.
+
+    Returns `jobId jobName jobType region projectId createTime jobUrl`, or with `wait=True` what
+    `DataflowGetJobOperator` returns. The id is in XCom as `jobId` as soon as it is known.
+    """
+
+    arguments_class = FlexArguments
+
+
+class DataflowLaunchClassicTemplateOperator(LaunchOperator):
+    """Launch a classic template, as exactly one job however often the task is retried.
+
+    Returns what `DataflowLaunchFlexTemplateOperator` returns.
+    """
+
+    arguments_class = ClassicArguments
+
+
+class DataflowDeployStreamingJobOperator(TemplateOperator[DeployArguments]):
+    """Replace the streaming job of a name, or launch it if none runs, and wait until the new job is stable.
+
+    `job_name` is required, and `timeout` bounds the whole deploy. Killing or clearing the task stops no job.
+
+    Returns what `DataflowGetJobOperator` returns, with `action` (launched, replaced or unchanged), and the
+    `previousJobId`, `previousState` and `previousCause` of the job before.
+    """
+
+    arguments_class = DeployArguments
+    is_deploy = True
+
+    def run_operation(self, task: TaskRun, arguments: DeployArguments) -> Json:
+        from dataflow_provider.deploy.run import deploy
+
+        return deploy(task, arguments)
+
+    def on_kill(self) -> None:
+        super().on_kill()
+        # Which logs what is left running, or that nothing serves.
+        DataflowOperator.on_kill(self)
+
+
+class DataflowStopJobOperator(JobOperator[StopArguments]):
+    """Cancel or drain one job. The request is repeated until a starting job accepts it.
+
+    A job that has already ended passes, except that a drain fails on CANCELLED or FAILED, as buffered data may
+    be lost. A job that was UPDATED fails the task, which names the successor and does not stop it.
+
+    Returns `jobId jobType requestedState currentState`, read from the job.
+    """
+
+    arguments_class = StopArguments
+
+    def run_operation(self, task: TaskRun, arguments: StopArguments) -> Json:
+        from dataflow_provider.jobs.stop import stop_job
+
+        return stop_job(task, arguments)
+
+
+class DataflowGetJobOperator(JobOperator[JobArguments]):
+    """Read one job, in whatever state it is.
+
+    Returns `jobId jobName jobType region projectId createTime jobUrl currentState currentStateTime
+    requestedState startTime sdkVersion labels`.
+    """
+
+    arguments_class = JobArguments
+
+    def run_operation(self, task: TaskRun, arguments: JobArguments) -> Json:
+        from dataflow_provider.jobs.read import get_job
+
+        return get_job(task, arguments)
+
+
+class DataflowListJobsOperator(DataflowOperator[ListJobsArguments]):
+    """List the jobs of one project and region.
+
+    Returns `jobs jobCount truncated`. Each job is as `DataflowGetJobOperator` returns it, but Dataflow lists
+    no labels.
+    """
+
+    arguments_class = ListJobsArguments
+
+    def run_operation(self, task: TaskRun, arguments: ListJobsArguments) -> Json:
+        from dataflow_provider.jobs.read import list_jobs
+
+        return list_jobs(task, arguments)
+
+
+class DataflowGetJobMetricsOperator(JobOperator[MetricsArguments]):
+    """Read one job's metrics. Each appears once, with its committed value where it has one.
+
+    Returns `metrics metricCount metricTime truncated`. Each metric has `name origin step namespace kind value
+    cumulative updateTime`.
+    """
+
+    arguments_class = MetricsArguments
+
+    def run_operation(self, task: TaskRun, arguments: MetricsArguments) -> Json:
+        from dataflow_provider.jobs.read import get_job_metrics
+
+        return get_job_metrics(task, arguments)
+
+
+class DataflowListJobMessagesOperator(JobOperator[MessagesArguments]):
+    """Read one job's messages, oldest first.
+
+    Returns `messages messageCount truncated`. Each message has `id importance text time`.
+    """
+
+    arguments_class = MessagesArguments
+
+    def run_operation(self, task: TaskRun, arguments: MessagesArguments) -> Json:
+        from dataflow_provider.jobs.read import list_job_messages
+
+        return list_job_messages(task, arguments)
+
+
+class DataflowMetricCheckOperator(JobOperator[MetricArguments]):
+    """Fail unless a committed metric meets its bounds. A batch job must be DONE.
+
+    A metric that is missing, or that matches several, never passes. Returns the metric.
+    """
+
+    arguments_class = MetricArguments
+
+    def run_operation(self, task: TaskRun, arguments: MetricArguments) -> Json:
+        from dataflow_provider.checks.run import check_metric
+
+        return check_metric(task, arguments)
+
+
+class DataflowJobCostOperator(JobOperator[CostArguments]):
+    """Estimate what a job has cost so far, from its usage and the way that it is billed.
+
+    Returns `usage estimatedCost currency`; `unpriced`, the keys of `usage` that the estimate leaves out; and
+    `basis`, which says what is covered, whose prices were used, and whether the usage may be incomplete.
+    """
+
+    arguments_class = CostArguments
+
+    def run_operation(self, task: TaskRun, arguments: CostArguments) -> Json:
+        from dataflow_provider.checks.run import job_cost
+
+        return job_cost(task, arguments)

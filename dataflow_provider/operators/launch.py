@@ -1,282 +1,205 @@
-"""Launch a template."""
+"""What the operators that launch a job add: checks of the whole request, and handling of a kill."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any, ClassVar, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 from airflow.providers.common.compat.sdk import AirflowTaskTimeout
 
-from dataflow_provider import _compat
-from dataflow_provider.core import arguments as rules
-from dataflow_provider.core import launch_request, values
-from dataflow_provider.core.environment import SHORTCUTS
+from dataflow_provider.core import values
+from dataflow_provider.core.arguments import OnEmpty
 from dataflow_provider.core.errors import DataflowError, InvalidInputError
-from dataflow_provider.core.jobs import Job
-from dataflow_provider.core.launch_request import LaunchRequest
+from dataflow_provider.core.job import Job
 from dataflow_provider.core.names import OWN_NAMES
 from dataflow_provider.core.record import Json
 from dataflow_provider.core.times import now
-from dataflow_provider.links import DataflowJobLink
-from dataflow_provider.operators.base import DataflowTask
-from dataflow_provider.provider_info import DEFAULT_CONN_ID
-from dataflow_provider.rendering import Renderer, is_same_in_every_instance
+from dataflow_provider.launch.arguments import LaunchArguments, TemplateArguments, numbers_as_text, strings_by_key
+from dataflow_provider.launch.environment import SHORTCUTS
+from dataflow_provider.launch.request import LaunchRequest, pipeline_options
+from dataflow_provider.operators.base import JobOperator
+from dataflow_provider.runtime import compat
+from dataflow_provider.runtime.arguments import OperatorArguments
+from dataflow_provider.runtime.rendering import Renderer, is_same_in_every_instance
 
 if TYPE_CHECKING:
-    from dataflow_provider.core.progress import Progress
-    from dataflow_provider.core.waits import Wait
-    from dataflow_provider.flows.session import Session
-    from dataflow_provider.host import AirflowHost
-    from dataflow_provider.operators.killing import Kill
-    from dataflow_provider.sessions import Access
+    from dataflow_provider.launch.kill_handler import KillHandler
+    from dataflow_provider.runtime.stored import Progress
+    from dataflow_provider.runtime.task_run import TaskRun
+    from dataflow_provider.waiting.loop import Wait
 
-# Jobs of one name can be active at once if any of these differs.
-_ADDRESS = ("job_name", "region", "project_id", "dataflow_conn_id")
+T = TypeVar("T", bound=TemplateArguments)
+
+# Two launches clash unless one of these differs.
+_NAME_AND_PLACE = ("job_name", "region", "project_id", "dataflow_conn_id")
 
 
-class TemplateTask(DataflowTask):
-    """Launch arguments.
+class TemplateOperator(JobOperator[T]):
+    """The base of the launches and of the deploy."""
 
-    :param job_name: Used as given, with no suffix. What a template or a mapping fills in is made to fit
-        Dataflow's rule. Left out, it is derived from DAG, task, run and map index.
-    :param parameters: The template's parameters, as a mapping or its JSON text. Values are strings.
-    :param machine_type: The workers' machine type.
-    :param max_workers: The most workers that autoscaling may use.
-    :param num_workers: The number of workers to start with.
-    :param service_account_email: The account that the workers run as.
-    :param temp_location: A `gs://` folder for temporary files.
-    :param subnetwork: The workers' subnetwork. A Shared VPC needs the full URL.
-    :param labels: Labels for the job, beside those for DAG, task and run.
-    :param environment: Any field of the API's runtime environment for this kind of template, in camelCase or
-        snake_case. It is merged over the settings in `default_args`, and a field that is None removes one.
-    :param wait: Wait until a batch job is DONE or a streaming job is RUNNING. `timeout` counts from when
-        Dataflow accepts the job.
-    :param validate_only: Have Dataflow check the launch, and start nothing.
-    """
-
-    own_rules: ClassVar[rules.Rules] = {**rules.LAUNCH, **rules.SHARED}
-    launches_jobs = True
-    operator_extra_links = (DataflowJobLink(),)
     template_fields_renderers = {"parameters": "json", "environment": "json", "labels": "json"}  # noqa: RUF012
-    _kill: Kill | None = None
-    _has_siblings_name = False
+    _launches = True
+    _kill_handler: KillHandler | None = None
+    _shares_name_with_siblings = False
 
-    def __init__(
-        self,
-        *,
-        job_name: str | None = None,
-        parameters: Mapping[str, Any] | str | None = None,
-        machine_type: str | None = None,
-        max_workers: int | str | None = None,
-        num_workers: int | str | None = None,
-        service_account_email: str | None = None,
-        temp_location: str | None = None,
-        subnetwork: str | None = None,
-        labels: Mapping[str, str] | str | None = None,
-        environment: Mapping[str, Any] | str | None = None,
-        wait: bool | str = False,
-        validate_only: bool | str = False,
-        **kwargs: Any,
-    ) -> None:
-        super().__init__(**kwargs)
-        shared = kwargs.get("default_args") or {}
-        self._has_googles_options = bool(shared.get("dataflow_default_options"))
-        self._take(
-            shared_settings={name: shared[name] for name in ("environment", *SHORTCUTS) if name in shared},
-            job_name=job_name,
-            parameters=parameters,
-            machine_type=machine_type,
-            max_workers=max_workers,
-            num_workers=num_workers,
-            service_account_email=service_account_email,
-            temp_location=temp_location,
-            subnetwork=subnetwork,
-            labels=labels,
-            environment=environment,
-            wait=wait,
-            validate_only=validate_only,
-        )
+    def __init__(self, **kwargs: Any) -> None:
+        defaults = kwargs.get("default_args") or {}
+        shared = {name: defaults[name] for name in ("environment", *SHORTCUTS) if name in defaults}
+        super().__init__(shared_settings=shared, **kwargs)
+        self._has_googles_options = bool(defaults.get("dataflow_default_options"))
 
-    @property
-    def _keeps_notes(self) -> bool:
-        return True
+    @classmethod
+    def rendered_options(cls, task: Any, context: Any) -> Iterator[dict[str, str]]:
+        """The parameters and pipeline options of another task, which may be mapped, so that they can be masked."""
+        renderer = Renderer(task.get_dag(), context, set())
+        for given in compat.argument_values(task, context, "parameters"):
+            for part in [{key: value} for key, value in given.items()] if isinstance(given, Mapping) else [given]:
+                # One that cannot be rendered here must not keep the others from being hidden.
+                with suppress(Exception):
+                    yield strings_by_key(numbers_as_text(renderer.render(part, OnEmpty.REFUSE_NONE)))
+        for given in compat.argument_values(task, context, "environment"):
+            with suppress(Exception):
+                yield pipeline_options(values.mapping(renderer.render(given, OnEmpty.ASK_READER)))
 
-    def on_kill(self) -> None:
-        if self._kill:
-            self._kill.on_signal()
-
-    def _render_arguments(self, fields: list[str], renderer: Renderer) -> None:
-        self._has_siblings_name = _compat.map_index_of(renderer.context["ti"]) >= 0 and self._is_address_shared()
-        super()._render_arguments(fields, renderer)
+    def render_own_fields(self, names: list[str], context: Any, resolved_ids: set[int]) -> None:
+        self._shares_name_with_siblings = compat.map_index_of(context["ti"]) >= 0 and self._is_name_shared()
+        super().render_own_fields(names, context, resolved_ids)
         # For Rendered Templates, where Airflow masks only mappings.
         with suppress(InvalidInputError):
             for given in (vars(self)["environment"], vars(self)["shared_settings"].get("environment")):
-                if options := launch_request.pipeline_options(values.mapping(given)):
-                    _compat.mask_secret(dict(options))
+                if options := pipeline_options(values.mapping(given)):
+                    compat.mask_secret(dict(options))
 
-    def _is_address_shared(self) -> bool:
+    def _is_name_shared(self) -> bool:
         """Whether every instance of a mapped task is sure to launch under one name in one region."""
-        mapped = _compat.mapped_arguments(self)
+        mapped, given = compat.mapped_arguments(self), vars(self)
         is_params_mapped = mapped is None or "params" in mapped
         if mapped is None:
             # Whatever `.partial()` did not give, and is not at its default, may have come from XCom.
-            given = _compat.partial_arguments(self)
-            mapped = {
-                name for name in _ADDRESS if name not in given and vars(self)[name] not in (None, DEFAULT_CONN_ID)
-            }
+            rest = set(_NAME_AND_PLACE).difference(compat.partial_arguments(self))
+            mapped = {name for name in rest if given[name] != self.own_fields[name].default}
         return (
-            vars(self)["job_name"] is not None
-            and not mapped.intersection(_ADDRESS)
+            given["job_name"] is not None
+            and not mapped.intersection(_NAME_AND_PLACE)
             and all(
-                is_same_in_every_instance(vars(self)[name], self.get_dag(), is_params_mapped=is_params_mapped)
-                for name in _ADDRESS
+                is_same_in_every_instance(given[name], self.get_dag(), is_params_mapped=is_params_mapped)
+                for name in _NAME_AND_PLACE
             )
         )
 
-    def _arguments(self, context: Any, progress: Progress) -> dict[str, Any]:
-        from dataflow_provider.operators.runtime import AirflowHost
-
-        has_begun = bool(progress.job or progress.intent or progress.handover)
-        if not has_begun:
-            # Nothing was sent, so old and new settings must not be mixed.
+    def _settle_arguments(self, progress: Progress) -> dict[str, Any]:
+        if not progress.has_sent:
+            # The request will be read anew, so the other arguments are too.
             progress.arguments = {}
-        arguments = self._settled(progress, [name for name in self.rules if name not in rules.REQUEST])
-        try:
-            whole = arguments | self._read(name for name in self.rules if name in rules.REQUEST)
-            self._check_request(whole)
-            return rules.assemble(whole)
-        except DataflowError as error:
-            # The flow raises it if it comes to a launch. A task that has its job gets that job's verdict.
-            if not (has_begun or AirflowHost(context).task.is_retry):
-                raise
-            return arguments | {"request": LaunchRequest.unavailable(error)}
+        return super()._settle_arguments(progress)
 
-    def _check_request(self, arguments: dict[str, Any]) -> None:
-        rules.check_together(arguments)
-        if self._has_siblings_name and not arguments["validate_only"]:
-            raise InvalidInputError(f"job_name is {arguments['job_name']} for every map index. {OWN_NAMES}")
+    def _all_arguments(self, settled: dict[str, Any], context: Any, progress: Progress) -> T:
+        from dataflow_provider.runtime.task_try import TaskTry
+
+        try:
+            arguments = super()._all_arguments(settled, context, progress)
+            self._check_request(arguments)
+        except DataflowError as error:
+            if not (progress.has_sent or TaskTry.of(context).is_retry):
+                raise
+            # The task may have its job already. The error is raised only if it turns out to need a launch.
+            return self.arguments_class(**settled, request=LaunchRequest.unavailable(error))
+        return arguments
+
+    def _check_request(self, arguments: T) -> None:
+        if self._shares_name_with_siblings and not arguments.validate_only:
+            raise InvalidInputError(f"job_name is {arguments.job_name} for every map index. {OWN_NAMES}")
         if self._has_googles_options and vars(self)["environment"] is None:
             raise InvalidInputError(
                 "default_args has dataflow_default_options, which this provider does not read. Give those settings "
                 "as environment, to the task or in default_args. If none applies here, give environment={}."
             )
+        arguments.request.check_size()
 
-    def _goes_by_region(self, arguments: dict[str, Any]) -> bool:
-        return True
+    def _push_job(self, task: TaskRun, job: Job) -> None:
+        task.context["ti"].xcom_push(key="jobId", value=job.id)
+        super()._push_job(task, job)
 
-    def _host(self, context: Any, access: Access, progress: Progress) -> AirflowHost:
-        if self._is_nested(context):
-            return access.host_for_launch(context, self.task_id)
-        return super()._host(context, access, progress)
+    # Being killed on the worker
 
-    def _open_session(self, context: Any, arguments: dict[str, Any], progress: Progress) -> Session:
-        from dataflow_provider.operators.runtime import Kill
+    def on_kill(self) -> None:
+        if self._kill_handler:
+            self._kill_handler.on_signal()
 
-        session = super()._open_session(context, arguments, progress)
-        self._kill = Kill(session, context["ti"])
-        return session
+    def _new_run(self, own: OperatorArguments, arguments: T, context: Any, progress: Progress) -> TaskRun:
+        from dataflow_provider.launch.kill_handler import KillHandler
 
-    def _announce(self, ti: Any, job: Job) -> None:
-        ti.xcom_push(key="jobId", value=job.id)
-        super()._announce(ti, job)
+        task = super()._new_run(own, arguments, context, progress)
+        self._kill_handler = KillHandler(task)
+        return task
 
-    def _perform(self, context: Any, progress: Progress, flow: Callable[..., Json]) -> Json:
+    def _execute(self, context: Any, progress: Progress, operation: Callable[[TaskRun, T], Json]) -> Json:
+        has_timed_out = False
         try:
-            return super()._perform(context, progress, flow)
+            return super()._execute(context, progress, operation)
         except AirflowTaskTimeout as timeout:
-            # Airflow's own alarm, as opposed to a deadline that the flow has already acted on.
-            if self._kill and timeout.__cause__ is None:
-                self._kill.is_unwanted = True
+            # With no cause it is Airflow's own alarm, and not a deadline that the operation has acted on.
+            has_timed_out = timeout.__cause__ is None
             raise
         finally:
-            kill, self._kill = self._kill, None
-            if kill:
-                kill.finish()
+            handler, self._kill_handler = self._kill_handler, None
+            if handler:
+                handler.before_leaving(has_timed_out=has_timed_out)
 
-    def _suspend(self, context: Any, wait: Wait) -> NoReturn:
+    def _suspend(self, task: TaskRun, wait: Wait) -> NoReturn:
         # No trigger would run for a task that was ended since it began, and so none would cancel its job.
-        assert self._session is not None and self._kill is not None
-        progress = self._session.progress
-        if self._session.cancels_on_kill and (progress.job or progress.intent):
-            self._kill.check()
-        super()._suspend(context, wait)
+        if self._kill_handler and task.arguments.cancel_on_kill and task.progress.has_sent:
+            self._kill_handler.read_state()
+        super()._suspend(task, wait)
 
 
-def cancel_job_of_failed_task(context: Any) -> None:
-    """A failure callback of every waiting launch. It also runs, in the DAG processor, for a worker that died."""
-    from dataflow_provider.operators.runtime import abandon_job
+class LaunchOperator(TemplateOperator[LaunchArguments]):
+    """The base of the launches, which cancel a batch job that they have stopped waiting for."""
 
-    abandon_job(context)
-
-
-def _with_cancel(given: Mapping[str, Any]) -> dict[str, Any]:
-    """The callbacks for a task with these arguments."""
-    callbacks = _compat.callbacks_in(given.get("on_failure_callback"))
-    if given.get("wait") is False or cancel_job_of_failed_task in callbacks:
-        return {}
-    return {"on_failure_callback": [cancel_job_of_failed_task, *callbacks]}
-
-
-class LaunchTask(TemplateTask):
-    flow = "launching.launch"
-
-    def _take(self, **given: Any) -> None:
-        super()._take(**given)
-        if "wait" in given:
-            vars(self).update(_with_cancel(vars(self)))
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        _add_cancel_callback(vars(self))
 
     @classmethod
     def partial(cls, **kwargs: Any) -> Any:
         partial = super().partial(**kwargs)
-        partial.kwargs.update(_with_cancel(partial.kwargs))
+        _add_cancel_callback(compat.kwargs_of(partial))
         return partial
 
+    def run_operation(self, task: TaskRun, arguments: LaunchArguments) -> Json:
+        from dataflow_provider.launch.run import launch
+
+        return launch(task, arguments)
+
     def on_kill(self) -> None:
-        if self._session is None and _compat.ENFORCES_TIMEOUT_WHILE_DEFERRED and self.execution_timeout:
-            context = _compat.current_context()
-            if context and now() >= context["ti"].start_date + self.execution_timeout:
-                self._perform_without_progress(context, self._time_is_up)
-                return
         super().on_kill()
+        if self._task is None and compat.ENFORCES_TIMEOUT_WHILE_DEFERRED and self.execution_timeout:
+            from dataflow_provider.runtime.task_state import progress_from_xcom
 
-    def _time_is_up(self, session: Session, **arguments: Any) -> Json:
-        self._give_up(session, **arguments)
-        return {}
+            def give_up(task: TaskRun, _: LaunchArguments) -> Json:
+                self._give_up(task)
+                return {}
 
-    def _give_up(self, session: Session, **arguments: Any) -> str:
-        from dataflow_provider.operators.runtime import launching
+            context = compat.current_context()
+            if context and now() >= context["ti"].start_date + self.execution_timeout:
+                self._execute(context, progress_from_xcom(context["ti"]), give_up)
 
-        session.cancels_on_kill = arguments["wait"]
-        return launching.abandon_now(session)
+    def _give_up(self, task: TaskRun) -> str:
+        from dataflow_provider.launch.cancel_on_kill import cancel_from_worker
 
-
-class DataflowLaunchFlexTemplateOperator(LaunchTask):
-    """Launch a Flex template, as exactly one job however often the task is retried.
-
-    Returns `jobId jobName jobType region projectId createTime jobUrl`, or with `wait=True` what
-    `DataflowGetJobOperator` returns. The id is in XCom as `jobId` as soon as it is known.
-
-    :param template_spec_path: The `gs://` path of the template's spec file.
-    """
-
-    own_rules = rules.FLEX
-
-    def __init__(self, *, template_spec_path: str, **kwargs: Any) -> None:
-        super().__init__(**kwargs)
-        self._take(template_spec_path=template_spec_path)
+        return cancel_from_worker(task)
 
 
-class DataflowLaunchClassicTemplateOperator(LaunchTask):
-    """Launch a classic template, as exactly one job however often the task is retried.
+def cancel_job_of_failed_task(context: Any) -> None:
+    """A failure callback of every waiting launch. It also runs, in the DAG processor, for a worker that died."""
+    from dataflow_provider.hooks import DataflowHook
+    from dataflow_provider.launch.cancel_on_kill import cancel_from_callback
 
-    Returns what `DataflowLaunchFlexTemplateOperator` returns.
+    cancel_from_callback(context["ti"], lambda stored: DataflowHook.from_xcom(stored).client)
 
-    :param template_path: The `gs://` path of the staged template.
-    """
 
-    own_rules = rules.CLASSIC
-
-    def __init__(self, *, template_path: str, **kwargs: Any) -> None:
-        super().__init__(**kwargs)
-        self._take(template_path=template_path)
+def _add_cancel_callback(arguments: dict[str, Any]) -> None:
+    callbacks = compat.callbacks_in(arguments.get("on_failure_callback"))
+    if arguments.get("wait") is not False and cancel_job_of_failed_task not in callbacks:
+        arguments["on_failure_callback"] = [cancel_job_of_failed_task, *callbacks]

@@ -8,8 +8,8 @@ from airflow.models.renderedtifields import RenderedTaskInstanceFields
 from airflow.providers.common.compat.sdk import XCom
 from airflow.utils.session import create_session
 
-from dataflow_provider._compat import AIRFLOW
 from dataflow_provider.links import DataflowJobLink
+from dataflow_provider.runtime.compat import AIRFLOW
 
 if AIRFLOW >= (3, 2):
     from airflow.serialization.serialized_objects import DagSerialization

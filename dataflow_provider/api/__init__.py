@@ -1,0 +1,1 @@
+"""Calls to Google: the client, its credentials and retries, and what the responses hold."""

@@ -1,0 +1,169 @@
+"""The client: one method for each API call that the provider makes."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncIterator
+from dataclasses import dataclass, replace
+from datetime import datetime
+from urllib.parse import quote
+
+from dataflow_provider.api import messages
+from dataflow_provider.api.calls import LOGGING, Call, place_path
+from dataflow_provider.api.description import Description
+from dataflow_provider.api.responses import is_jobs_quota
+from dataflow_provider.api.transport import Transport
+from dataflow_provider.core import errors
+from dataflow_provider.core.job import Job, Place
+from dataflow_provider.core.logs import log_filter
+from dataflow_provider.core.record import Json
+from dataflow_provider.core.times import DataflowClock, format_time
+
+# These attempts take about a second. After that, a task waits without its worker.
+ATTEMPTS = 4
+_PAGE_SIZE = 1000
+_LOG_PAGE_SIZE = 200
+
+
+@dataclass(frozen=True)
+class DataflowClient:
+    """Async. A worker calls it through `run_blocking`."""
+
+    transport: Transport
+    attempts: int = ATTEMPTS
+    # Overrides the connection's.
+    request_timeout: float | None = None
+
+    @property
+    def clock(self) -> DataflowClock:
+        return self.transport.clock
+
+    def trying(self, attempts: int) -> DataflowClient:
+        """This client with another number of attempts, for a caller that tries again later by itself."""
+        return replace(self, attempts=attempts)
+
+    async def launch(self, call: Call) -> Job:
+        """Send a launch, and never repeat it. After a plain TransientError, the job may exist."""
+        answer = await self.trying(1)._send(call)
+        return _job_in(answer.get("job", {}), call)
+
+    async def validate(self, call: Call) -> None:
+        """Send a launch that has `validateOnly` set."""
+        try:
+            answer = await self._send(call)
+        except errors.QuotaError as error:
+            # The launch itself may be valid, and a deploy frees a slot when it drains the old job.
+            if not is_jobs_quota(str(error)):
+                raise
+            return
+        if answer.get("job", {}).get("id"):
+            job = Job.from_api(answer["job"], call.place)
+            raise errors.JobError(
+                f"Dataflow was asked only to validate the launch, but answered with job {job}. "
+                f"If that job runs, stop it: {job.url}"
+            )
+
+    async def get_job(self, job: Job) -> Job:
+        # The default view: JOB_VIEW_ALL is huge, and is refused for a job that failed to start.
+        call = Call(f"get job {job.id}", job.place, "dataflow.jobs.get", "GET", _job_path(job))
+        return _job_in(await self._send(call), call)
+
+    async def describe_job(self, job: Job) -> Description:
+        """Get the DESCRIPTION view. Empty if Dataflow refuses it, as it can for a job that failed to start."""
+        query = {"view": "JOB_VIEW_DESCRIPTION"}
+        call = Call(f"describe job {job.id}", job.place, "dataflow.jobs.get", "GET", _job_path(job), query)
+        try:
+            return Description.from_api(await self._send(call))
+        except (errors.RejectedError, errors.PermissionDeniedError, errors.NotFoundError):
+            return Description()
+
+    async def request_state(self, job: Job, state: str) -> None:
+        """Ask Dataflow to cancel or drain the job. The response does not show the job's state, so it is dropped."""
+        body = {"requestedState": state}
+        await self._send(
+            Call(f"stop job {job.id}", job.place, "dataflow.jobs.cancel", "PUT", _job_path(job), body=body)
+        )
+
+    async def job_pages(
+        self,
+        place: Place,
+        filter: str = "ALL",
+        *,
+        name: str | None = None,
+        created_since: datetime | None = None,
+        page_size: int = _PAGE_SIZE,
+    ) -> AsyncIterator[list[Job]]:
+        """List jobs, a page at a time. Listed jobs have no labels, and a queued one may be missing."""
+        query = _query(filter=filter, name=name, pageSize=page_size, **{"createTimeRange.startTime": created_since})
+        call = Call("list jobs", place, "dataflow.jobs.list", "GET", f"{place_path(place)}/jobs", query)
+        async for page in self._pages(call):
+            jobs = [_job_in(body, call) for body in page.get("jobs", [])]
+            # Whether Dataflow's own match is exact is not documented.
+            yield [job for job in jobs if name in (None, job.name)]
+
+    async def list_jobs(
+        self, place: Place, filter: str = "ALL", *, name: str | None = None, created_since: datetime | None = None
+    ) -> list[Job]:
+        pages = self.job_pages(place, filter, name=name, created_since=created_since)
+        return list({job.id: job async for page in pages for job in page}.values())
+
+    async def get_metrics(self, job: Job, since: datetime | None = None) -> Json:
+        action, path = f"read the metrics of job {job.id}", f"{_job_path(job)}/metrics"
+        return await self._send(Call(action, job.place, "dataflow.metrics.get", "GET", path, _query(startTime=since)))
+
+    def message_pages(
+        self, job: Job, importance: str = messages.ERROR, since: datetime | None = None, until: datetime | None = None
+    ) -> AsyncIterator[Json]:
+        """List the job's messages, oldest first."""
+        action, path = f"read the messages of job {job.id}", f"{_job_path(job)}/messages"
+        query = _query(minimumImportance=importance, startTime=since, endTime=until, pageSize=_PAGE_SIZE)
+        return self._pages(Call(action, job.place, "dataflow.messages.list", "GET", path, query))
+
+    async def log_page(self, job: Job, *, errors_only: bool, log: str, token: str) -> Json:
+        """Read from Cloud Logging, newest first. `log` names one of the job's logs, or is empty for all."""
+        body = {
+            "resourceNames": [f"projects/{job.project_id}"],
+            "filter": log_filter(job, errors_only=errors_only, log=log),
+            "orderBy": "timestamp desc",
+            "pageSize": _LOG_PAGE_SIZE,
+            **({"pageToken": token} if token else {}),
+        }
+        action = f"read the logs of job {job.id}"
+        return await self._send(
+            Call(action, job.place, "logging.logEntries.list", "POST", "/v2/entries:list", body=body, service=LOGGING)
+        )
+
+    async def _send(self, call: Call) -> Json:
+        return await self.transport.send(call, attempts=self.attempts, timeout=self.request_timeout)
+
+    async def _pages(self, call: Call) -> AsyncIterator[Json]:
+        """Yield each page until one has no token. An empty page need not be the last."""
+        while True:
+            page = await self._send(call)
+            yield page
+            if not (token := page.get("nextPageToken")):
+                return
+            call = call.with_page(token)
+
+
+def _job_in(body: Json, call: Call) -> Job:
+    if not body.get("id"):
+        raise errors.TransientError(call.problem("the answer held no job."))
+    job = Job.from_api(body, call.place)
+    if job.location != call.place.region:
+        raise errors.WrongRegionError(
+            f"Job {job} is in {job.location}, not in {call.place.region} as asked: Dataflow serves a region that it "
+            f"does not know as us-central1. Correct the region. The job was not stopped: {job.url}"
+        )
+    return job
+
+
+def _query(**given: object) -> Json:
+    return {
+        name: format_time(value) if isinstance(value, datetime) else value
+        for name, value in given.items()
+        if value is not None
+    }
+
+
+def _job_path(job: Job) -> str:
+    return f"{place_path(job.place)}/jobs/{quote(job.id, safe='')}"

@@ -1,0 +1,61 @@
+"""Look up jobs by name. Its cost does not grow with the number of jobs that have ended."""
+
+import asyncio
+
+from dataflow_provider.api.client import DataflowClient
+from dataflow_provider.core.errors import NotFoundError
+from dataflow_provider.core.job import Job, Place
+from dataflow_provider.core.namesakes import JobName, Namesakes
+
+_ENDED_PAGE_SIZE = 50
+
+
+async def find_named(
+    client: DataflowClient, place: Place, name: JobName, *, with_ended: bool = True, is_repeat: bool = False
+) -> Namesakes:
+    """The jobs that `name` means.
+
+    :param with_ended: If none is active, look for the last that ended.
+    :param is_repeat: This is a later poll of a wait that has found nothing so far. It does not look for ended jobs
+        of deploys, as a streaming job cannot start and end between two polls.
+    """
+    listed = await client.list_jobs(place, "ACTIVE")
+    jobs = {job.id: job for job in listed if name.is_certain(job) or name.resembles(job)}
+    # Only Get Job shows labels, and a list can leave a queued job out.
+    unsure = [job for job in jobs.values() if not name.is_certain(job) and not job.is_batch]
+    ids = {*(() if is_repeat else name.deployed_ids), *([name.replaces] if name.replaces[:1].isdecimal() else ())}
+    unlisted = [Job.at(place, job_id) for job_id in ids - jobs.keys()]
+    jobs |= {job.id: job for job in await get_each(client, unsure + unlisted)}
+    if (found := name.sort_out(list(jobs.values()))).active or not with_ended:
+        return found
+
+    # Second, so that a job that ends between the two lists is in this one.
+    ended = await _last_ended(client, place, {name.given, name.fitted})
+    if not is_repeat and not any(job.is_batch for job in ended):
+        ended += await get_each(client, await _last_ended(client, place, set(name.colours)))
+    return name.sort_out(list((jobs | {job.id: job for job in ended}).values()))
+
+
+async def get_each(client: DataflowClient, jobs: list[Job]) -> list[Job]:
+    """Get these jobs. One that is known only by its id is left out if Dataflow has forgotten it."""
+
+    async def get(job: Job) -> Job | None:
+        try:
+            return await client.get_job(job)
+        except NotFoundError:
+            if job.was_seen:
+                raise
+            return None
+
+    return [job for job in await asyncio.gather(*map(get, jobs)) if job]
+
+
+async def _last_ended(client: DataflowClient, place: Place, names: set[str]) -> list[Job]:
+    async def last(name: str) -> list[Job]:
+        # Dataflow lists ended jobs by their end, the latest first.
+        async for page in client.job_pages(place, "TERMINATED", name=name, page_size=_ENDED_PAGE_SIZE):
+            if page:
+                return page[:1]
+        return []
+
+    return [job for found in await asyncio.gather(*map(last, sorted(names))) for job in found]

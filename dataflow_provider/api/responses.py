@@ -1,0 +1,78 @@
+"""Turn an HTTP response into JSON, or into an error that says what was asked, what came back and what to do."""
+
+from typing import Any
+
+import httpx
+
+from dataflow_provider.api.calls import Call
+from dataflow_provider.core import errors
+from dataflow_provider.core.record import Json
+from dataflow_provider.core.text import shorten
+
+JOBS_QUOTA = ("jobs-per-project", "Dataflow quota error")
+
+
+def is_jobs_quota(error: str) -> bool:
+    """Whether an error says that the project has no room for one more job."""
+    return any(fragment in error for fragment in JOBS_QUOTA)
+
+
+def read_response(call: Call, response: httpx.Response) -> Json:
+    try:
+        body = response.json()
+    except ValueError:
+        body = None
+    if response.is_success and isinstance(body, dict):
+        if body.get("failedLocation"):
+            raise errors.TransientError(call.problem("the region did not answer, so the list is incomplete."))
+        return body
+    error = body.get("error") if isinstance(body, dict) else None
+    if not isinstance(error, dict):
+        error = {}
+    said = shorten(call.scrub(_text_of(error)), 3000) or "The body was not Dataflow's JSON."
+    kind, advice = _classify(call, response.status_code, error, said)
+    status = f"{response.status_code} {error.get('status', '')}".strip()
+    refusal = kind(call.problem(f"the answer was {status}: {said} {advice}".strip()))
+    refusal.advice = advice
+    raise refusal
+
+
+def _text_of(error: Json) -> str:
+    message = str(error.get("message", "")).strip()
+    parts = [message]
+    for detail in error.get("details", []):
+        violations: list[Any] = [*detail.get("parameterViolations", []), *detail.get("fieldViolations", [])]
+        for violation in violations:
+            if (description := violation.get("description", "")) != message:
+                parts.append(f"[{violation.get('parameter') or violation.get('field')}: {description}]")
+    return " ".join(parts)
+
+
+def _classify(call: Call, code: int, error: Json, said: str) -> tuple[type[errors.DataflowError], str]:
+    # Which status the concurrent-jobs quota comes with is not documented.
+    if code == 429 or is_jobs_quota(str(error.get("message"))):
+        return errors.QuotaError, ""
+    if code == 401:
+        return errors.CredentialsError, "Check the connection's key, or the default credentials."
+    if code == 403:
+        return errors.PermissionDeniedError, _how_to_allow(call, said)
+    if code == 404:
+        what = "template's path" if call.path.endswith(":launch") else "job id (a name goes in job_name)"
+        return errors.NotFoundError, f"Check the project, the region and the {what}."
+    if code == 409 and error.get("status") != "ABORTED":
+        return (errors.NameTakenError, "Only one job of a name can be active. Choose another job_name, or wait.")
+    if not error or not 400 <= code < 500 or code in (408, 409, 499):
+        return errors.TransientError, ""
+    if error.get("status") == "FAILED_PRECONDITION":
+        return errors.JobStateError, ""
+    return errors.RejectedError, "Correct what it names, and try again."
+
+
+def _how_to_allow(call: Call, said: str) -> str:
+    if "has not been used in project" in said or "is disabled" in said:
+        return "Enable that API in the project that it names."
+    if "cannot act as" in said:
+        return "The caller needs iam.serviceAccounts.actAs (roles/iam.serviceAccountUser) on the workers' account."
+    if "Template file failed to load" in said:
+        return "Check the path. The caller needs storage.objects.get (roles/storage.objectViewer) on the template."
+    return f"The caller needs {call.permission}, which {call.service.role} grants."

@@ -1,0 +1,1 @@
+"""Check a job's metrics, and estimate its cost."""

@@ -1,1 +1,0 @@
-"""Dataflow's REST API, async, and the one wait loop. Nothing here imports Airflow."""

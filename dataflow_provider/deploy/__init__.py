@@ -1,0 +1,1 @@
+"""Replace a streaming job with a new release."""

@@ -1,0 +1,87 @@
+"""The arguments of a streaming deploy."""
+
+import re
+from datetime import timedelta
+
+from dataflow_provider.core import names, values
+from dataflow_provider.core.arguments import OnEmpty, argument, known
+from dataflow_provider.core.errors import InvalidInputError
+from dataflow_provider.core.values import one_of, optional
+from dataflow_provider.launch.arguments import TemplateArguments, request_argument, strings_by_key
+from dataflow_provider.launch.sources import ClassicTemplate, FlexTemplate, Source, read_template_path
+
+DRAIN, UPDATE, OVERLAP = STRATEGIES = ("DRAIN", "UPDATE", "OVERLAP")
+
+
+def _pattern(value: object) -> str:
+    pattern = value.pattern if isinstance(value, re.Pattern) and not value.flags & ~re.UNICODE else value
+    values.text(pattern)
+    try:
+        return re.compile(str(pattern)).pattern
+    except re.error as error:
+        raise InvalidInputError(f"has {values.shown(pattern)}, which is no regular expression: {error}.") from None
+
+
+def _patterns(value: object) -> list[str]:
+    return values.several(_pattern)(() if value is None else value)
+
+
+def _replaces(value: object) -> str | bool | None:
+    if value is None or not str(value).strip():
+        return None
+    if str(value).strip().lower() == "false":
+        return False
+    if str(value).strip().lower() == "true":
+        raise InvalidInputError("cannot be True. Give the id or the exact name of the job to replace.")
+    return names.job_id(value).id
+
+
+class DeployArguments(TemplateArguments):
+    """
+    :param job_name: Required: the name of the job to replace, and of the new one.
+    :param template_spec_path: The `gs://` path of a Flex template's spec file. Give this or `template_path`.
+    :param template_path: The `gs://` path of a classic template.
+    :param strategy: `drain` the old job and then launch, `update` it in place, or `overlap` the two.
+    :param replaces: The id or exact name of a job to replace that was not deployed as `job_name`. It is ignored once
+        that job has ended. False says that jobs with similar names are unrelated.
+    :param stable_for: How long the new job must work, and report no error.
+    :param tolerate_errors: Regular expressions for error messages that do not count against the new job.
+    :param cancel_after: Cancel a drain that has lasted this long.
+    :param skip_if_unchanged: Launch nothing if the running job was deployed with the same settings. The task then
+        fails if that job has no workers or has just reported an error.
+    :param transform_name_mapping: For `update`: each renamed step's new name by its old one, or "" if it was removed.
+    :param wait: Must be True.
+    """
+
+    job_name: str | None = request_argument(optional(names.any_job_name))
+    template_spec_path: str | None = request_argument(optional(read_template_path))
+    template_path: str | None = request_argument(optional(read_template_path))
+    strategy: str = argument(one_of("", STRATEGIES), "drain")
+    replaces: str | bool | None = argument(_replaces, on_empty=OnEmpty.ASK_READER)
+    stable_for: timedelta = argument(values.duration, timedelta(minutes=5))
+    tolerate_errors: list[str] = argument(_patterns, ())
+    cancel_after: timedelta | None = argument(optional(values.duration))
+    skip_if_unchanged: bool = argument(values.flag, False)
+    transform_name_mapping: dict[str, str] = argument(strings_by_key, on_empty=OnEmpty.REFUSE_NONE)
+    wait: bool = argument(values.flag, True)
+
+    def check(self) -> None:
+        super().check()
+        if self.has_both_or_neither("template_spec_path", "template_path"):
+            raise InvalidInputError("Give either template_spec_path (Flex) or template_path (classic), and not both.")
+        if self.lacks("job_name"):
+            raise InvalidInputError("job_name is required: a deploy finds the job to replace by its name.")
+        if known(self.wait) is False:
+            raise InvalidInputError("wait cannot be False: a deploy waits until its job is stable. Set stable_for.")
+        renames = known(self.transform_name_mapping)
+        if renames and known(self.strategy) not in (None, UPDATE):
+            raise InvalidInputError('transform_name_mapping is only for strategy="update". Remove it.')
+        timeout, stable_for = known(self.timeout), known(self.stable_for)
+        if timeout is not None and stable_for is not None and timeout <= stable_for:
+            raise InvalidInputError("timeout bounds the whole deploy, so it must be longer than stable_for.")
+
+    @property
+    def source(self) -> Source | None:
+        if self.has("template_spec_path"):
+            return FlexTemplate(str(self.template_spec_path))
+        return ClassicTemplate(str(self.template_path)) if self.has("template_path") else None

@@ -1,0 +1,87 @@
+"""Keep a deploy's launch request the same once it was validated or sent, however its templates render later."""
+
+import hashlib
+import json
+from contextlib import suppress
+from dataclasses import replace
+
+from dataflow_provider.api.client import DataflowClient
+from dataflow_provider.core import errors
+from dataflow_provider.core.names import fitted_job_name
+from dataflow_provider.core.record import Json
+from dataflow_provider.deploy.arguments import DRAIN, DeployArguments
+from dataflow_provider.launch.environment import PIPELINE_OPTIONS
+from dataflow_provider.launch.request import LaunchRequest
+from dataflow_provider.launch.sources import ClassicTemplate, FlexTemplate
+from dataflow_provider.runtime.stored import StoredRequest
+from dataflow_provider.runtime.task_run import TaskRun
+
+
+def settings_digest(request: LaunchRequest) -> str:
+    """A digest of the request, for a label. It is slow to compute, as parameters can be secrets."""
+    source, salt = request.source, fitted_job_name(request.job_name)
+    settings = [source.path, isinstance(source, FlexTemplate), request.parameters, request.environment]
+    text = json.dumps(settings, sort_keys=True)
+    return hashlib.scrypt(text.encode(), salt=salt.encode(), n=2**13, r=8, p=1, dklen=16).hex()
+
+
+def to_store(request: LaunchRequest) -> StoredRequest:
+    return StoredRequest(
+        template=request.source.path,
+        is_flex=isinstance(request.source, FlexTemplate),
+        job_name=request.job_name,
+        environment=_without_options(request.environment),
+        digest=settings_digest(request),
+    )
+
+
+def differs(stored: StoredRequest, request: LaunchRequest) -> bool:
+    """Whether the request has rendered differently, leaving its parameters aside."""
+    rendered = (request.source.path, request.job_name, _without_options(request.environment))
+    return request.error is None and rendered != (stored.template, stored.job_name, stored.environment)
+
+
+def settled_request(task: TaskRun, arguments: DeployArguments) -> LaunchRequest:
+    """The request to go on with: the stored one with today's parameters if the deploy has begun, else today's."""
+    progress, handover = task.progress, task.progress.handover
+    request = replace(arguments.request, transform_name_mapping=arguments.transform_name_mapping)
+    if handover is None or (stored := handover.request) is None:
+        if request.error:
+            raise request.error
+        return request
+    has_drained = arguments.strategy == DRAIN and (handover.job_id or handover.drains)
+    if not (has_drained or progress.is_validated or progress.job or progress.pending_launch or request.error):
+        return request
+    if differs(stored, request):
+        task.log.warning(
+            "The template's path, the name or the environment now renders differently. The deploy goes on with %s "
+            "and the settings that it began with. To deploy the new ones, clear the task afterwards.",
+            stored.template,
+        )
+    options = {name: value for name, value in request.environment.items() if name == PIPELINE_OPTIONS}
+    source = (FlexTemplate if stored.is_flex else ClassicTemplate)(stored.template)
+    return replace(request, source=source, job_name=stored.job_name, environment=stored.environment | options)
+
+
+def validate_release(task: TaskRun, request: LaunchRequest) -> None:
+    """Have Dataflow check the launch while the old job still runs."""
+    name = fitted_job_name(request.job_name)
+
+    async def check(client: DataflowClient) -> None:
+        # The old job may hold the name. That 409 could hide a real refusal, so a free name is tried next.
+        for tried in (name, f"{name}-validation"):
+            with suppress(errors.NameTakenError):
+                return await client.validate(request.named(tried, {}).call(task.place, validate_only=True))
+        return None
+
+    try:
+        task.call(check, retry_refusals=False)
+    except errors.ApiError as error:
+        if task.progress.handover and task.progress.handover.drains:
+            raise
+        raise type(error)(f"{error} Nothing was drained.") from None
+    task.log.info("Dataflow found nothing wrong with the new launch.")
+
+
+def _without_options(environment: Json) -> Json:
+    return {name: value for name, value in environment.items() if name != PIPELINE_OPTIONS}

@@ -1,0 +1,1 @@
+"""Find, read, wait for and stop a job that exists."""

@@ -1,0 +1,131 @@
+"""From `job_id` or `job_name` to the task's one job."""
+
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
+from typing import TypeVar
+
+from dataflow_provider.api.client import DataflowClient
+from dataflow_provider.api.find import find_named
+from dataflow_provider.core import states
+from dataflow_provider.core.errors import DataflowError, JobError, NotFoundError
+from dataflow_provider.core.job import Job, JobChoice, left_running
+from dataflow_provider.core.labels import DAG_LABEL, RUN_LABEL, TASK_LABEL
+from dataflow_provider.core.names import fitted_job_name
+from dataflow_provider.core.namesakes import JobName, Namesakes
+from dataflow_provider.runtime import upstream
+from dataflow_provider.runtime.task_run import TaskRun
+from dataflow_provider.waiting.conditions import Appears
+
+T = TypeVar("T")
+
+
+class NoSuchJobError(NotFoundError):
+    """Dataflow answered, and no job of the name is active or has ended recently enough."""
+
+
+def find_job(task: TaskRun, choice: JobChoice, *, to_stop: bool = False) -> Job:
+    """Find the task's job, or fail if it does not exist. `to_stop` refuses a name that two running jobs share."""
+    if job := _known(task, choice):
+        return job
+    wanted = _wanted(task, choice)
+    found = namesakes_of(task, JobName(wanted.name, wanted.deployed_ids), retry_refusals=to_stop)
+    ended_after = wanted.cut_off(task.client.clock)
+    job = found.pick(ended_after)
+    if doubt := found.doubt(choice.name, job):
+        raise JobError(doubt)
+    if to_stop and len(alive := [str(job) for job in found.active if job.is_alive]) > 1:
+        raise JobError(
+            f"The name {choice.name} means {len(alive)} jobs, as during a deploy: {' and '.join(alive)}. "
+            "None was stopped. Try again once the deploy has finished, or stop each by its id.",
+            final=False,
+        )
+    if job:
+        return _take(task, job)
+    detail = found.passed_over(ended_after) or "The name must match exactly."
+    raise NoSuchJobError(f"No job named {choice.name} is active or has just ended in {task.place}. {detail}")
+
+
+def namesakes_of(task: TaskRun, name: JobName, *, with_ended: bool = True, retry_refusals: bool = True) -> Namesakes:
+    """Find the jobs that the name means. A job that was deployed under a name of its own is no look-alike."""
+    place = task.place
+    found = task.call(
+        lambda client: find_named(client, place, name, with_ended=with_ended), retry_refusals=retry_refusals
+    )
+    unexplained = [job for job in found.look_alikes if job.id not in task.state.load_deployed(place, job.name).jobs]
+    return found._replace(look_alikes=unexplained)
+
+
+def wait_for_job_to_exist(task: TaskRun, choice: JobChoice) -> Job:
+    """Find the task's job. If it is chosen by name, wait until there is one."""
+    return _known(task, choice) or _take(task, task.wait_until(_wanted(task, choice)))
+
+
+def read_job(task: TaskRun, choice: JobChoice) -> Job:
+    """Find the task's job and get it, which also shows that it is in the region that was asked for."""
+    task.warn_that_nothing_is_copied()
+    address = find_job(task, choice)
+    job = read_about(task, address, lambda client: client.get_job(address))
+    task.set_job(job)
+    return job
+
+
+def read_about(task: TaskRun, job: Job, call: Callable[[DataflowClient], Awaitable[T]]) -> T:
+    """Read something about a job. A read that is denied, or whose id was mistyped, fails at once."""
+    return task.call(call, retry_refusals=False, was_seen=job.was_seen)
+
+
+@contextmanager
+def adding_aftermath(task: TaskRun) -> Iterator[None]:
+    """Add to the error of a sensor or a check that the job runs on, or which task to clear to launch it again."""
+    try:
+        yield
+    except DataflowError as error:
+        job = task.progress.job
+        has_ended_badly = job and job.current_state in states.LOSSY_ENDS
+        error.aftermath = _task_to_clear(task, job) if job and has_ended_badly else left_running(job)
+        raise
+
+
+def _task_to_clear(task: TaskRun, job: Job) -> str:
+    if launched := upstream.find_launch(task.context, lambda other: other.id == job.id):
+        launcher = launched[0].task_id
+    elif TASK_LABEL in job.labels:
+        launcher = f"{job.labels[TASK_LABEL]} of DAG {job.labels.get(DAG_LABEL)}, run {job.labels.get(RUN_LABEL)}"
+    else:
+        return ""
+    return f"To run the job again, clear the task that launched it, with its downstream tasks: {launcher}."
+
+
+def _known(task: TaskRun, choice: JobChoice) -> Job | None:
+    if task.progress.job is None:
+        if choice.id:
+            task.set_job(Job.at(task.place, choice.id).model_copy(update={"name": choice.name}))
+        elif job := _launched_in_this_run(task, choice):
+            _take(task, job)
+    return task.progress.job
+
+
+def _launched_in_this_run(task: TaskRun, choice: JobChoice) -> Job | None:
+    names = (choice.name, fitted_job_name(choice.name))
+    launched = upstream.find_launch(task.context, lambda job: job.name in names and job.place == task.place)
+    if launched is None:
+        return None
+    job = read_about(task, launched[1], lambda client: client.get_job(launched[1]))
+    is_too_old = job.has_ended and choice.ended_after and job.in_state_since <= choice.ended_after
+    # A streaming job hands its name on to the job that replaces it.
+    return None if is_too_old or job.current_state in (states.UPDATED, states.DRAINED) else job
+
+
+def _wanted(task: TaskRun, choice: JobChoice) -> Appears:
+    return Appears(
+        name=choice.name,
+        deployed_ids=tuple(task.state.load_deployed(task.place, fitted_job_name(choice.name)).jobs),
+        ended_after=choice.ended_after or task.this_try.run_started,
+        is_on_our_clock=choice.ended_after is None,
+    )
+
+
+def _take(task: TaskRun, job: Job) -> Job:
+    task.log.info("The name means job %s, which is %s.", job, job.state_name)
+    task.set_job(job)
+    return job

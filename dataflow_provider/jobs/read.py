@@ -1,0 +1,79 @@
+"""Read jobs, their metrics and their messages, and wait for a job's state."""
+
+from collections.abc import AsyncIterator
+
+from dataflow_provider.api.client import DataflowClient
+from dataflow_provider.api.messages import Message
+from dataflow_provider.api.metrics import read_metrics
+from dataflow_provider.core.record import Json
+from dataflow_provider.diagnostics.collect import learn_parameters
+from dataflow_provider.jobs.arguments import (
+    JobArguments,
+    ListJobsArguments,
+    MessagesArguments,
+    MetricsArguments,
+    WaitForJobArguments,
+)
+from dataflow_provider.jobs.lookup import adding_aftermath, read_about, read_job, wait_for_job_to_exist
+from dataflow_provider.runtime.task_run import TaskRun
+from dataflow_provider.waiting.conditions import Reaches
+
+
+def get_job(task: TaskRun, arguments: JobArguments) -> Json:
+    return read_job(task, arguments.job).result()
+
+
+def wait_for_job(task: TaskRun, arguments: WaitForJobArguments) -> Json:
+    with adding_aftermath(task):
+        return task.wait_until(Reaches(until=arguments.until), wait_for_job_to_exist(task, arguments.job)).result()
+
+
+def list_jobs(task: TaskRun, arguments: ListJobsArguments) -> Json:
+    task.warn_that_nothing_is_copied()
+
+    async def matching(client: DataflowClient) -> AsyncIterator[Json]:
+        seen = set()  # A job that ends meanwhile can show up on two pages.
+        async for page in client.job_pages(task.place, arguments.filter):
+            now = client.clock.now()
+            for job in page:
+                if arguments.matches(job, now) and job.id not in seen:
+                    seen.add(job.id)
+                    yield job.result()
+
+    found = task.call(lambda client: _first(matching(client), arguments.max_items + 1), retry_refusals=False)
+    return _listing("job", found, arguments.max_items)
+
+
+def get_job_metrics(task: TaskRun, arguments: MetricsArguments) -> Json:
+    job = read_job(task, arguments.job)
+    answer = read_about(task, job, lambda client: client.get_metrics(job, arguments.since))
+    metrics = [metric.result() for metric in read_metrics(answer.get("metrics", []))]
+    return _listing("metric", metrics, arguments.max_items) | {"metricTime": answer.get("metricTime", "")}
+
+
+def list_job_messages(task: TaskRun, arguments: MessagesArguments) -> Json:
+    job = read_job(task, arguments.job)
+    mask = task.mask_for(job)
+
+    async def masked(client: DataflowClient) -> AsyncIterator[Json]:
+        await learn_parameters(client, job, mask)
+        async for page in client.message_pages(job, arguments.minimum_importance, arguments.since, arguments.until):
+            for message in map(Message.from_api, page.get("jobMessages", [])):
+                yield message._replace(text=mask.message(message.text)).result()
+
+    found = read_about(task, job, lambda client: _first(masked(client), arguments.max_items + 1))
+    return _listing("message", found, arguments.max_items)
+
+
+async def _first(items: AsyncIterator[Json], count: int) -> list[Json]:
+    found = []
+    async for item in items:
+        found.append(item)
+        if len(found) == count:
+            break
+    return found
+
+
+def _listing(noun: str, items: list[Json], limit: int) -> Json:
+    kept = items[:limit]
+    return {f"{noun}s": kept, f"{noun}Count": len(kept), "truncated": len(items) > limit}

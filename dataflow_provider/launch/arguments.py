@@ -1,0 +1,170 @@
+"""The arguments of a launch."""
+
+import json
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any, TypeVar
+
+from dataflow_provider.core import names, values
+from dataflow_provider.core.arguments import REQUIRED, OnEmpty, argument
+from dataflow_provider.core.errors import InvalidInputError
+from dataflow_provider.core.labels import fitted_label
+from dataflow_provider.core.record import Json
+from dataflow_provider.core.values import Reader, optional
+from dataflow_provider.launch.environment import (
+    BY_SPELLING,
+    LABELS,
+    SHARED_FIELDS,
+    SHORTCUTS,
+    read_environment,
+    read_shared,
+)
+from dataflow_provider.launch.request import LaunchRequest, checked_environment
+from dataflow_provider.launch.sources import ClassicTemplate, FlexTemplate, Source, read_template_path
+from dataflow_provider.runtime.arguments import TaskArguments
+
+T = TypeVar("T")
+
+
+def strings_by_key(value: object) -> dict[str, str]:
+    found = values.mapping(value)
+    for key, item in found.items():
+        if not isinstance(item, str):
+            raise InvalidInputError(f"[{key!r}] must be a string, not {type(item).__name__}. {_quoted_form(item)}")
+    return found
+
+
+def _quoted_form(value: object) -> str:
+    if value is None:
+        return 'Leave it out, or write "" for an empty value.'
+    if isinstance(value, (bool, int, float)):
+        return f'Write "{json.dumps(value)}".'
+    if isinstance(value, (list, tuple, set)):
+        return 'Join the items as the template expects them, such as "a,b".'
+    return 'Write it in quotes, such as "2026-01-31" or \'{"a": 1}\'.'
+
+
+def numbers_as_text(value: object) -> object:
+    """Turn numbers into text. For parameters from an XCom or a mapping, which their author cannot put in quotes."""
+    if value is None:
+        return None
+    found = values.mapping(value)
+    return {key: json.dumps(item) if isinstance(item, (int, float)) else item for key, item in found.items()}
+
+
+def fitted_labels(value: object) -> object:
+    if value is None or str(value).strip() in ("", "None"):
+        return value
+    found = values.mapping(numbers_as_text(value))
+    return {key: fitted_label(item) if isinstance(item, str) else item for key, item in found.items()}
+
+
+def fitted_environment(value: object) -> object:
+    if value is None:
+        return None
+    found = values.mapping(value)
+    return found | {key: fitted_labels(found[key]) for key in found if BY_SPELLING.get(key) == LABELS}
+
+
+def _fitted_shared_settings(value: Mapping[str, Any]) -> Json:
+    return {name: TemplateArguments.fields[name].fit(setting) for name, setting in value.items()}
+
+
+def request_argument(read: Reader[T], default: object = None, **options: Any) -> T:
+    """Declare an argument that goes into the launch request. It can be a secret, so it is not stored."""
+    return argument(read, default, is_stored=False, **options)
+
+
+def _shortcut(name: str) -> Any:
+    """Declare an argument that stands for one field of `environment`."""
+    return request_argument(SHARED_FIELDS[SHORTCUTS[name]], on_empty=OnEmpty.ASK_READER)
+
+
+class TemplateArguments(TaskArguments):
+    """Arguments of a launch or a deploy.
+
+    :param job_name: Used as given, with no suffix. What a template or a mapping fills in is made to fit
+        Dataflow's rule. Left out, it is derived from DAG, task, run and map index.
+    :param parameters: The template's parameters, as a mapping or its JSON text. Values are strings.
+    :param machine_type: The workers' machine type.
+    :param max_workers: The most workers that autoscaling may use.
+    :param num_workers: The number of workers to start with.
+    :param service_account_email: The account that the workers run as.
+    :param temp_location: A `gs://` folder for temporary files.
+    :param subnetwork: The workers' subnetwork. A Shared VPC needs the full URL.
+    :param labels: Labels for the job, beside those for DAG, task and run.
+    :param environment: Any field of the API's runtime environment for this kind of template, in camelCase or
+        snake_case. It is merged over the settings in `default_args`, and a field that is None removes one.
+    :param wait: Wait until a batch job is DONE or a streaming job is RUNNING. `timeout` counts from when
+        Dataflow accepts the job.
+    :param validate_only: Have Dataflow check the launch, and start nothing.
+    """
+
+    job_name: str | None = request_argument(
+        optional(names.job_name), fit=optional(names.fitted_job_name), check_template=names.check_name_template
+    )
+    parameters: dict[str, str] = request_argument(strings_by_key, on_empty=OnEmpty.REFUSE_NONE, fit=numbers_as_text)
+    machine_type: str | None = _shortcut("machine_type")
+    max_workers: int | None = _shortcut("max_workers")
+    num_workers: int | None = _shortcut("num_workers")
+    service_account_email: str | None = _shortcut("service_account_email")
+    temp_location: str | None = _shortcut("temp_location")
+    subnetwork: str | None = _shortcut("subnetwork")
+    labels: dict[str, str] | None = request_argument(
+        SHARED_FIELDS[LABELS], on_empty=OnEmpty.REFUSE_NONE, fit=fitted_labels
+    )
+    environment: Json = request_argument(read_environment, on_empty=OnEmpty.ASK_READER, fit=fitted_environment)
+    wait: bool = argument(values.flag, False)
+    validate_only: bool = argument(values.flag, False)
+    # What `default_args` has of `environment` and its shortcuts.
+    shared_settings: Json = request_argument(
+        read_shared, on_empty=OnEmpty.ASK_READER, fit=_fitted_shared_settings, is_public=False
+    )
+
+    def check(self) -> None:
+        checked_environment(vars(self), self.source)
+
+    @property
+    def source(self) -> Source | None:
+        """The template, or None if `.partial()` leaves it to `.expand()`."""
+        raise NotImplementedError
+
+    @cached_property
+    def request(self) -> LaunchRequest:
+        assert self.source is not None
+        settings = checked_environment(vars(self), self.source)
+        return LaunchRequest(self.source, self.job_name or "", self.parameters, settings)
+
+    @property
+    def could_pass_in_wrong_region(self) -> bool:
+        return True
+
+
+class LaunchArguments(TemplateArguments):
+    @property
+    def cancel_on_kill(self) -> bool:
+        return self.wait and not self.validate_only
+
+    @property
+    def timeout_starts_with_job(self) -> bool:
+        return not self.validate_only
+
+
+class FlexArguments(LaunchArguments):
+    """:param template_spec_path: The `gs://` path of the template's spec file."""
+
+    template_spec_path: str = request_argument(read_template_path, REQUIRED)
+
+    @property
+    def source(self) -> Source | None:
+        return FlexTemplate(self.template_spec_path) if self.has("template_spec_path") else None
+
+
+class ClassicArguments(LaunchArguments):
+    """:param template_path: The `gs://` path of the staged template."""
+
+    template_path: str = request_argument(read_template_path, REQUIRED)
+
+    @property
+    def source(self) -> Source | None:
+        return ClassicTemplate(self.template_path) if self.has("template_path") else None

@@ -1,0 +1,99 @@
+"""Look for the jobs that this task's earlier launches may have made."""
+
+from collections.abc import Iterable
+from datetime import timedelta
+
+from dataflow_provider.api.client import DataflowClient
+from dataflow_provider.api.find import get_each
+from dataflow_provider.core.job import Job
+from dataflow_provider.core.labels import LAUNCH_LABEL
+from dataflow_provider.core.times import now
+from dataflow_provider.launch.ownership import Owner, requests_that_fit, try_that_fits
+from dataflow_provider.runtime.stored import Clear, PendingLaunch
+from dataflow_provider.runtime.task_run import TaskRun
+from dataflow_provider.runtime.task_try import is_another_airflows
+from dataflow_provider.waiting.conditions import Starts
+
+# The scheduler, whose clock gives a run its start, may be this far from a worker.
+_SEARCH_MARGIN = timedelta(minutes=5)
+
+
+def owner_of(task: TaskRun) -> Owner:
+    """The task's `Owner`. It shares `progress.launches`, and so knows each job that is added there later."""
+    this_try, clear = task.this_try, task.state.load(Clear)
+    cleared_try = clear.try_number if clear and clear.retry_group == this_try.retry_group else 0
+    return Owner(this_try, task.state.deployment_id(), cleared_try, task.progress.launches)
+
+
+def find_earlier_jobs(task: TaskRun, owner: Owner, names: Iterable[str | None], known: Iterable[Job] = ()) -> list[Job]:
+    """Get the jobs of these names that are active or from this DAG run, and the `known` ones. None is any name.
+
+    It also looks for the job of the task's last launch. While that job may exist but is not found,
+    `progress.pending_launch` stays set.
+    """
+    progress, this_try = task.progress, task.this_try
+    pending = progress.pending_launch = _last_launch(task)
+    searches = {(task.place, name) for name in names} | ({(pending.place, pending.job_name)} if pending else set())
+    addresses = [*known, *([Job.at(pending.place, pending.job_id)] if pending and pending.job_id else [])]
+    sent = [request.sent_at for request in pending.unanswered] if pending else []
+    began = min(this_try.run_started, progress.started, *sent)
+
+    async def look(client: DataflowClient) -> list[Job]:
+        listed = {job.id: job for job in addresses}
+        for place, name in searches:
+            for job in await client.list_jobs(place, "ACTIVE", name=name):
+                listed[job.id] = job
+            # Second, so that a job that ends between the two lists is in this one.
+            since = client.clock.from_ours(began) - _SEARCH_MARGIN
+            for job in await client.list_jobs(place, "ALL", name=name, created_since=since):
+                if not job.has_ended or job.created >= since:
+                    listed[job.id] = job
+        # Only Get Job shows labels.
+        return await get_each(client, [job for job in listed.values() if job.id not in progress.over_quota])
+
+    seen = task.call(look, was_seen=True)
+    if pending:
+        seen = [_recognise(task, pending, job) for job in seen]
+        progress.pending_launch = pending if owner.may_have_unseen_job(pending, seen, now()) else None
+    return seen
+
+
+def _last_launch(task: TaskRun) -> PendingLaunch | None:
+    """The task's last launch, unless it is known to have left no job of this task's."""
+    progress, this_try = task.progress, task.this_try
+    pending = progress.pending_launch or (None if progress.job else task.state.load(PendingLaunch))
+    if pending is None or pending.is_refused or pending.job_id in progress.over_quota:
+        return None
+    # Task state that came with a copy of another Airflow's database tells of that Airflow's job.
+    is_copied = pending.retry_group != this_try.retry_group and is_another_airflows(pending.base_url, this_try.base_url)
+    return None if is_copied else pending
+
+
+def _recognise(task: TaskRun, pending: PendingLaunch, job: Job) -> Job:
+    """Add the job to `progress.launches` if `pending` made it, though its labels may not say so."""
+    progress, made_by = task.progress, ""
+    if job.id == pending.job_id:
+        made_by = pending.try_label
+    elif job.id not in progress.launches and (requests := requests_that_fit(pending, job, task.client.clock)):
+        if not (job.type or job.has_ended or pending.is_batch):
+            task.log.info("Job %s has no labels yet, and may be the one that this task launched.", job)
+            job = task.wait_until(Starts(), job)
+        if LAUNCH_LABEL not in job.labels:
+            made_by = try_that_fits(requests, task.call(lambda client: client.describe_job(job)).options)
+    if made_by:
+        progress.launches[job.id] = made_by
+        warn_if_unlabelled(task, job)
+    if made_by or job.labels.get(LAUNCH_LABEL) == pending.try_label:
+        progress.is_batch, progress.base_url = pending.is_batch, pending.base_url
+    return job
+
+
+def warn_if_unlabelled(task: TaskRun, job: Job) -> None:
+    """Warn, once, if Get Job shows the task's job without the provider's labels."""
+    if job.type and LAUNCH_LABEL not in job.labels and not task.progress.has_missed_labels:
+        task.progress.has_missed_labels = True
+        task.log.warning(
+            "Dataflow shows none of the provider's labels on job %s, so the task goes by the job's id. "
+            "If the pipeline's code sets the option `labels`, have it add to those that it is given.",
+            job,
+        )

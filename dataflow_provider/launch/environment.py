@@ -1,0 +1,172 @@
+"""A launch's runtime environment: its fields, and how shared settings and a task's own are merged."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from pydantic.alias_generators import to_snake
+
+from dataflow_provider.core import values
+from dataflow_provider.core.errors import InvalidInputError
+from dataflow_provider.core.labels import OUR_LABELS, read_labels
+from dataflow_provider.core.record import Json
+from dataflow_provider.core.values import Reader, Unrendered, blank_is_unset, empty_is_unset, one_of, shown
+from dataflow_provider.launch.sources import ClassicTemplate, FlexTemplate, Source
+
+LABELS = "additionalUserLabels"
+EXPERIMENTS = "additionalExperiments"
+PIPELINE_OPTIONS = "additionalPipelineOptions"
+_MOST_LABELS = 64 - len(OUR_LABELS)
+# These belong to the task, not to the environment.
+_TASK_ARGUMENTS = {"region": "region", "location": "region", "project": "project_id", "project_id": "project_id"}
+
+
+def _setting(value: object) -> str:
+    setting = values.text(value)
+    if option := re.match(r"-*[\w-]+=(.*)", setting):
+        raise InvalidInputError(f"is {shown(setting)}, a command-line option. Give only its value, {shown(option[1])}.")
+    return setting
+
+
+def _labels(value: object) -> dict[str, str] | None:
+    labels = read_labels(value)
+    if taken := sorted(labels.keys() & OUR_LABELS):
+        raise InvalidInputError(f"has the key {taken[0]!r}, which the provider sets itself. Choose another.")
+    if len(labels) > _MOST_LABELS:
+        raise InvalidInputError(f"has {len(labels)} entries. Beside the provider's own, {_MOST_LABELS} fit.")
+    return labels or None
+
+
+_text = empty_is_unset(_setting)
+_texts = empty_is_unset(lambda value: list(filter(None, values.several(empty_is_unset(values.text))(value))))
+_path = empty_is_unset(values.storage_path)
+_flag = blank_is_unset(values.flag)
+_count = blank_is_unset(values.whole_number(1))
+
+SHARED_FIELDS: dict[str, Reader[Any]] = {
+    EXPERIMENTS: _texts,
+    PIPELINE_OPTIONS: _texts,
+    LABELS: empty_is_unset(_labels),
+    "diskSizeGb": blank_is_unset(values.whole_number(0)),
+    "enableStreamingEngine": _flag,
+    "ipConfiguration": empty_is_unset(one_of("WORKER_IP_", ["UNSPECIFIED", "PUBLIC", "PRIVATE"])),
+    "kmsKeyName": _text,
+    "machineType": _text,
+    "maxWorkers": _count,
+    "network": _text,
+    "numWorkers": _count,
+    "serviceAccountEmail": _text,
+    "streamingMode": empty_is_unset(one_of("STREAMING_MODE_", ["UNSPECIFIED", "EXACTLY_ONCE", "AT_LEAST_ONCE"])),
+    "subnetwork": _text,
+    "tempLocation": _path,
+    "workerRegion": _text,
+    "workerZone": _text,
+    "zone": _text,
+}
+FLEX_FIELDS: dict[str, Reader[Any]] = {
+    "autoscalingAlgorithm": empty_is_unset(one_of("AUTOSCALING_ALGORITHM_", ["UNKNOWN", "NONE", "BASIC"])),
+    "dumpHeapOnOom": _flag,
+    "enableLauncherVmSerialPortLogging": _flag,
+    "flexrsGoal": empty_is_unset(one_of("FLEXRS_", ["UNSPECIFIED", "SPEED_OPTIMIZED", "COST_OPTIMIZED"])),
+    "launcherMachineType": _text,
+    "saveHeapDumpsToGcsPath": _path,
+    "sdkContainerImage": _text,
+    "stagingLocation": _path,
+}
+CLASSIC_FIELDS: dict[str, Reader[Any]] = {"bypassTempDirValidation": _flag}
+_ALL_FIELDS = SHARED_FIELDS | FLEX_FIELDS | CLASSIC_FIELDS
+
+# Arguments of their own for the fields that most launches set.
+SHORTCUTS = {
+    "machine_type": "machineType",
+    "max_workers": "maxWorkers",
+    "num_workers": "numWorkers",
+    "service_account_email": "serviceAccountEmail",
+    "temp_location": "tempLocation",
+    "subnetwork": "subnetwork",
+    "labels": LABELS,
+}
+BY_SPELLING = {spelling: name for name in _ALL_FIELDS for spelling in (name, to_snake(name))}
+
+
+def read_environment(value: object) -> Json:
+    """Read the fields, and give them the API's names. A None is kept, as it removes a shared setting."""
+    found: Json = {}
+    for key, item in values.mapping(value).items():
+        if argument := _TASK_ARGUMENTS.get(to_snake(key.strip())):
+            raise InvalidInputError(f"has no field {shown(key)}. Give {argument}= to the task itself.")
+        if (name := BY_SPELLING.get(key.strip())) is None:
+            raise InvalidInputError(f"has no field {shown(key)}.{values.suggestion(key, _ALL_FIELDS)}")
+        setting = values.read(f"[{key!r}]", _ALL_FIELDS[name], item)
+        if setting is not None and found.get(name) is not None:
+            raise InvalidInputError(f"has {name} twice, also as {to_snake(name)}. Keep one.")
+        if setting is not None or (item is None and name not in found):
+            found[name] = setting
+    return found
+
+
+def read_shared(value: object) -> Json:
+    """`environment` and the shortcut arguments, as `default_args` has them."""
+    readers = {
+        "environment": read_environment,
+        **{argument: SHARED_FIELDS[name] for argument, name in SHORTCUTS.items()},
+    }
+    return {key: values.read(f"[{key!r}]", readers[key], item) for key, item in values.mapping(value).items()}
+
+
+def merged(arguments: Mapping[str, Any], source: Source | None) -> Json:
+    """The task's settings over the shared ones. `source` is None while the kind of template is not known."""
+    shared = arguments.get("shared_settings") or {}
+    # Airflow has also filled in, from `default_args`, each argument that the task left out.
+    own = {name: value for name, value in arguments.items() if name not in shared or value != shared[name]}
+    settings = _of_one_level(shared)
+    for name, setting in _of_one_level(own).items():
+        settings[name] = _over(settings.get(name), setting)
+    settings = {name: setting for name, setting in settings.items() if setting is not None}
+    _check(settings, source)
+    return settings
+
+
+def _of_one_level(arguments: Mapping[str, Any]) -> Json:
+    given = arguments.get("environment", {})
+    settings = {} if isinstance(given, Unrendered) else dict(given)
+    for argument, name in SHORTCUTS.items():
+        if arguments.get(argument) is not None:
+            # A template may yet come out empty.
+            if settings.get(name) is not None and not any(
+                isinstance(each, Unrendered) for each in (settings[name], arguments[argument])
+            ):
+                raise InvalidInputError(f"{argument} is given twice, also as {name} in environment. Keep one.")
+            settings[name] = arguments[argument]
+    return settings
+
+
+def _over(shared: Any, own: Any) -> Any:
+    """Labels, experiments and pipeline options are merged by name."""
+    if isinstance(shared, dict) and isinstance(own, dict):
+        return shared | own
+    if isinstance(shared, list) and isinstance(own, list):
+        overridden = {option_name(entry) for entry in own}
+        return [*(entry for entry in shared if option_name(entry) not in overridden), *own]
+    return own
+
+
+def option_name(entry: str) -> str:
+    """The name in an experiment or a pipeline option, such as `--name=value`."""
+    return re.split(r"[=\s]", entry.lstrip("-"), maxsplit=1)[0]
+
+
+def _check(settings: Json, source: Source | None) -> None:
+    remove = "Remove it, or if it is shared, set it to None in the task's environment."
+    for kind, fields in ((FlexTemplate.kind, FLEX_FIELDS), (ClassicTemplate.kind, CLASSIC_FIELDS)):
+        if source and source.kind != kind and (foreign := sorted(settings.keys() & fields.keys())):
+            raise InvalidInputError(f"environment has {foreign[0]}, which only {kind} templates take. {remove}")
+    known = {name: setting for name, setting in settings.items() if not isinstance(setting, Unrendered)}
+    if known.get("numWorkers", 0) > known.get("maxWorkers", float("inf")):
+        raise InvalidInputError(
+            f"num_workers ({known['numWorkers']}) cannot exceed max_workers ({known['maxWorkers']})."
+        )
+    if "workerRegion" in known and known.keys() & {"workerZone", "zone"}:
+        raise InvalidInputError(f"environment has both workerRegion and workerZone (or zone). Keep one. {remove}")
+    if isinstance(known.get(LABELS), dict):
+        values.read("labels", _labels, known[LABELS])

@@ -1,0 +1,127 @@
+"""What to launch: the template, its parameters and its environment, checked before anything is sent."""
+
+from __future__ import annotations
+
+import functools
+import json
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from dataflow_provider.api.calls import Call, place_path
+from dataflow_provider.core import values
+from dataflow_provider.core.errors import DataflowError, InvalidInputError
+from dataflow_provider.core.job import Place
+from dataflow_provider.core.masking import without_values
+from dataflow_provider.core.record import Json
+from dataflow_provider.core.values import Unrendered
+from dataflow_provider.launch import environment
+from dataflow_provider.launch.environment import EXPERIMENTS, LABELS, PIPELINE_OPTIONS, option_name
+from dataflow_provider.launch.sources import ClassicTemplate, Source
+
+_LARGEST_REQUEST_BYTES = 1_000_000
+# Dataflow's own ways to replace a job. They take away the 409 for a name that is held, and can cancel the old job.
+_REPLACING = re.compile(r"\b(create_or_update_job|update_strategy_\w+|parallel_replace_job_\w+)")
+_HOLD_EXPERIMENTS = (
+    "experiment",
+    "experiments",
+    "additionalexperiments",
+    "dataflowserviceoption",
+    "dataflowserviceoptions",
+)
+_USE_A_DEPLOY = "Remove it. To replace a streaming job, use DataflowDeployStreamingJobOperator and its strategy."
+
+
+@dataclass(frozen=True)
+class LaunchRequest:
+    source: Source
+    job_name: str
+    parameters: dict[str, str] = field(repr=False)
+    environment: Json = field(repr=False)
+    update: bool = False
+    transform_name_mapping: dict[str, str] = field(default_factory=dict)
+    # Why the arguments could not be rendered this time. It is raised only if the request has to be sent.
+    error: DataflowError | None = None
+
+    @classmethod
+    def unavailable(cls, error: DataflowError) -> LaunchRequest:
+        return cls(ClassicTemplate(""), "", {}, {}, error=error)
+
+    def named(self, job_name: str, labels: Mapping[str, str]) -> LaunchRequest:
+        labels = {**self.environment.get(LABELS, {}), **labels}
+        return replace(self, job_name=job_name, environment=self.environment | {LABELS: labels})
+
+    @property
+    def options(self) -> dict[str, str]:
+        """Parameters and additional pipeline options: the values that can be secrets."""
+        return pipeline_options(self.environment) | self.parameters
+
+    @property
+    def is_flexrs(self) -> bool:
+        goals = [value for key, value in self.options.items() if _plain(key) == "flexrsgoal"]
+        return any("OPTIMIZED" in goal.upper() for goal in [*goals, self.environment.get("flexrsGoal", "")])
+
+    def check_size(self) -> None:
+        size = len(json.dumps(self._launch(), ensure_ascii=False).encode(errors="replace"))
+        if size > _LARGEST_REQUEST_BYTES:
+            raise InvalidInputError(
+                f"parameters make a request of {size:,} bytes, and Dataflow takes 1 MB. "
+                "Put large values in Cloud Storage and pass their paths."
+            )
+
+    def call(self, place: Place, *, validate_only: bool = False) -> Call:
+        method, query, body = self.source.request(self._launch(), validate_only=validate_only)
+        action = f"{'validate' if validate_only else 'launch'} {self.source.path} as {self.job_name}"
+        # Dataflow quotes the parameters that it refuses.
+        scrub = functools.partial(without_values, {value: key for key, value in self.options.items()})
+        path = f"{place_path(place)}/{method}"
+        return Call(action, place, "dataflow.jobs.create", "POST", path, query, body, scrub=scrub)
+
+    def _launch(self) -> Json:
+        if self.error:
+            raise self.error
+        launch: Json = {"jobName": self.job_name, "parameters": self.parameters, "environment": self.environment}
+        update = {"update": True, self.source.renames_field: self.transform_name_mapping}
+        return launch | update if self.update else launch
+
+
+def pipeline_options(settings: Json) -> dict[str, str]:
+    """An environment's additional pipeline options, by name."""
+    entries = next(
+        (item for key, item in settings.items() if environment.BY_SPELLING.get(key) == PIPELINE_OPTIONS), None
+    )
+    entries = [] if isinstance(entries, Unrendered) else values.several(str)(entries or [])
+    return {option_name(entry): entry.lstrip("-").removeprefix(option_name(entry))[1:] for entry in entries}
+
+
+def _plain(option: str) -> str:
+    """An option's name without case and separators, in which Java and Python differ."""
+    return re.sub(r"[-_\s]", "", option).lower()
+
+
+def checked_environment(arguments: Mapping[str, Any], source: Source | None) -> Json:
+    """Merge the environment. Refuse a setting or a parameter that would replace a job or the provider's labels."""
+    settings = environment.merged(arguments, source)
+    parameters = arguments["parameters"] if isinstance(arguments.get("parameters"), dict) else {}
+    options = [("parameters", parameters), (f"environment's {PIPELINE_OPTIONS}", pipeline_options(settings))]
+    if isinstance(settings.get(EXPERIMENTS), list):
+        options.append(("environment", {EXPERIMENTS: " ".join(settings[EXPERIMENTS])}))
+    for where, given in options:
+        for key, value in given.items():
+            _check_option(where, key, value)
+    for key in parameters if source and source.settings_become_options else ():
+        if not isinstance(settings.get(environment.BY_SPELLING.get(key, ""), Unrendered()), Unrendered):
+            raise InvalidInputError(f"{key} is given twice, in parameters and as a launch setting. Keep one.")
+    return settings
+
+
+def _check_option(where: str, key: str, value: str) -> None:
+    if _plain(key) in ("labels", _plain(LABELS)) or (_plain(key) == "label" and where != "parameters"):
+        raise InvalidInputError(f"{where} has {key}, which would replace the job's labels. Use labels=.")
+    if _plain(key) == "update":
+        raise InvalidInputError(f"{where} has {key}, with which a repeated launch would replace a job. {_USE_A_DEPLOY}")
+    if found := _REPLACING.search(value if _plain(key) in _HOLD_EXPERIMENTS else key):
+        raise InvalidInputError(
+            f"{where} has the experiment {found[1]}, with which Dataflow replaces a job by itself. {_USE_A_DEPLOY}"
+        )

@@ -1,0 +1,114 @@
+"""Launch a template so that the task has exactly one job, whatever failed before."""
+
+from dataflow_provider.core import errors, states
+from dataflow_provider.core.job import Job, left_running
+from dataflow_provider.core.names import OWN_NAMES, derived_job_name
+from dataflow_provider.core.record import Json
+from dataflow_provider.launch.arguments import LaunchArguments
+from dataflow_provider.launch.cancel_on_kill import cancel_after_timeout, cancels_batch_job
+from dataflow_provider.launch.earlier_jobs import find_earlier_jobs, owner_of, warn_if_unlabelled
+from dataflow_provider.launch.ownership import LaunchAction, LaunchStep, Owner, next_launch_step
+from dataflow_provider.launch.request import LaunchRequest
+from dataflow_provider.launch.send import adopt, prepare, send, validate, wait_for_room
+from dataflow_provider.runtime.stored import PendingLaunch
+from dataflow_provider.runtime.task_run import TaskRun
+from dataflow_provider.runtime.task_try import TaskTry
+from dataflow_provider.waiting.conditions import Ends, Reaches
+
+
+def launch(task: TaskRun, arguments: LaunchArguments) -> Json:
+    request = arguments.request
+    prepare(task, request)
+    name = request.job_name or _derived_name(task.this_try)
+    if arguments.validate_only:
+        validate(task, request.named(name, {}))
+        task.log.info("Dataflow found nothing wrong with the launch. No job was started.")
+        nothing = Job.at(task.place, "").model_copy(update={"name": name})
+        return nothing.result() if arguments.wait else nothing.launch_result()
+
+    while True:
+        job = task.progress.job or _find_or_launch(task, request, name)
+        if not arguments.wait:
+            task.warn_that_nothing_is_copied()
+            return job.launch_result()
+        try:
+            return _wait_for_job(task, job).result()
+        except errors.JobError as error:
+            if not wait_for_room(task, error.failure):
+                raise
+
+
+def _derived_name(this_try: TaskTry) -> str:
+    task_id = f"{this_try.task_id} {this_try.scope}".strip()
+    return derived_job_name(this_try.dag_id, task_id, this_try.run_id, this_try.map_index)
+
+
+def _wait_for_job(task: TaskRun, job: Job) -> Job:
+    outcome = task.wait(Reaches(), job)
+    latest = outcome.job or job
+    warn_if_unlabelled(task, latest)
+    if outcome.status == "timed_out":
+        task.time_out(outcome, outcome.aftermath or cancel_after_timeout(task, latest))
+    try:
+        # Only a FAILED job is worth a retry: one that somebody has cancelled must not be launched again.
+        return task.raise_unless_met(outcome, final=latest.current_state != states.FAILED)
+    except errors.DataflowError as error:
+        if outcome.status == "error":
+            error.aftermath = (
+                f"{left_running(latest)} A retry takes it up. With no retry left, it is cancelled if it can be."
+            )
+        raise
+
+
+def _find_or_launch(task: TaskRun, request: LaunchRequest, wanted_name: str) -> Job:
+    """The job of an earlier try, if that is running or DONE. Otherwise a new one."""
+    progress, this_try, owner = task.progress, task.this_try, owner_of(task)
+    job = None
+    while job is None:
+        # Every launch is saved before it is sent. If that record is gone, an earlier try's job could have any name.
+        has_no_state = this_try.try_number > 1 and not progress.has_searched and task.state.load(PendingLaunch) is None
+        seen = []
+        if this_try.try_number > 1 or progress.pending_launch or progress.name_clashes:
+            seen = find_earlier_jobs(task, owner, [None if has_no_state else wanted_name])
+        # While a launch is unaccounted for, only its name keeps a second job out.
+        pending = progress.pending_launch
+        place, name = (pending.place, pending.job_name) if pending else (task.place, wanted_name)
+        is_state_lost = has_no_state and this_try.is_retry and owner.cleared_try < this_try.try_number - 1
+        if step := next_launch_step(owner, name, seen, is_state_lost=is_state_lost):
+            job = _take_step(task, owner, step)
+        else:
+            progress.has_searched = True
+            job = send(task, place, request.named(name, owner.labels()), seen)
+    return job
+
+
+def _take_step(task: TaskRun, owner: Owner, step: LaunchStep) -> Job | None:
+    """Returns the job if it is this task's, and None once a job that was in the way has ended."""
+    action, job = step
+    if action is LaunchAction.ADOPT:
+        task.log.info("This task has already launched job %s, so it takes that up: %s", job, job.url)
+        return adopt(task, job, owner.launched_by(job))
+    if action is LaunchAction.NAME_IS_HELD:
+        is_sibling_likely = owner.this_try.map_index >= 0 and job.name != _derived_name(owner.this_try)
+        fix = OWN_NAMES if is_sibling_likely else "Choose another job_name, or wait for it to end."
+        raise errors.NameTakenError(
+            f"The name {job.name} is held by job {job.id}, which is {job.state_name} and not this task's. "
+            f"It was left alone. {fix} {job.url}"
+        )
+    if action is LaunchAction.MAY_BE_OWN:
+        raise errors.JobError(
+            f"Job {job} is DONE, and may be this task's: it has no labels, and the task's saved state is gone. "
+            f"If it did this task's work, mark the task successful. If not, clear the task: {job.url}"
+        )
+    if action is LaunchAction.EARLIER_IS_STREAMING:
+        raise errors.NameTakenError(
+            f"Streaming job {job}, launched before this task was cleared, was left running. Stop it first, "
+            f"or use DataflowDeployStreamingJobOperator, which replaces a streaming job: {job.url}",
+            final=True,
+        )
+    if action is LaunchAction.CANCEL_EARLIER:
+        task.log.info("Job %s is from before this task was cleared. It must end first.", job)
+        task.wait_until(cancels_batch_job(is_batch=task.progress.is_batch, until_ended=True), job)
+    else:
+        task.wait_until(Ends(), job)
+    return None

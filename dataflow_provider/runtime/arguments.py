@@ -1,0 +1,81 @@
+"""The arguments that every task has."""
+
+from datetime import timedelta
+from enum import Enum, auto
+
+from dataflow_provider.api import messages
+from dataflow_provider.api.settings import impersonation_chain
+from dataflow_provider.core import places, values
+from dataflow_provider.core.arguments import Arguments, OnEmpty, argument
+from dataflow_provider.core.job import JobChoice
+from dataflow_provider.core.values import optional
+from dataflow_provider.provider_info import DEFAULT_CONN_ID
+
+read_importance = values.one_of(messages.PREFIX, messages.IMPORTANCES)
+
+
+class Mode(Enum):
+    """How a task waits."""
+
+    BLOCK = auto()
+    DEFER = auto()
+    RESCHEDULE = auto()
+
+
+class ConnectionArguments(Arguments):
+    """Which connection to use, and what to override in it.
+
+    :param dataflow_conn_id: The connection to use.
+    :param project_id: Overrides the connection's project.
+    :param region: Overrides the connection's region.
+    :param request_timeout: Overrides the connection's limit on one API call, 1 to 3600 seconds.
+    :param impersonation_chain: Overrides the connection's service account to act as, or chain of accounts.
+    """
+
+    dataflow_conn_id: str = argument(values.text, DEFAULT_CONN_ID)
+    project_id: str | None = argument(optional(places.project_id))
+    region: str | None = argument(optional(places.region))
+    request_timeout: float | None = argument(optional(values.request_timeout))
+    impersonation_chain: tuple[str, ...] = argument(impersonation_chain, on_empty=OnEmpty.ASK_READER)
+
+
+class OperatorArguments(ConnectionArguments):
+    """What an operator takes beside the arguments of its operation.
+
+    :param deferrable: Wait in the triggerer. With False, the task holds its worker.
+    """
+
+    deferrable: bool = argument(values.flag, True)
+
+
+class TaskArguments(Arguments):
+    """Arguments of every task. One that only reads waits too, when Dataflow's API is down.
+
+    :param poll_interval: Time between two polls of the job.
+    :param timeout: How long to wait. A task that runs out of it is not retried.
+    :param log_messages: While waiting for a job, copy its messages of this importance and above, and changes in its
+        number of workers, into the task's log: DEBUG, DETAILED, BASIC, WARNING or ERROR.
+    """
+
+    poll_interval: timedelta = argument(values.interval, 10)
+    timeout: timedelta | None = argument(optional(values.duration))
+    log_messages: str | None = argument(optional(read_importance))
+
+    @property
+    def job(self) -> JobChoice | None:
+        """The existing job that the operation is about, if there is one."""
+        return None
+
+    @property
+    def cancel_on_kill(self) -> bool:
+        """Whether the task's batch job is cancelled if the task ends first."""
+        return False
+
+    @property
+    def timeout_starts_with_job(self) -> bool:
+        """Whether `timeout` counts from when Dataflow accepts the job, and not from the start of the try."""
+        return False
+
+    @property
+    def could_pass_in_wrong_region(self) -> bool:
+        return False

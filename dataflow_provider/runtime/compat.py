@@ -1,0 +1,364 @@
+"""Everything that differs between Airflow versions, and every use of Airflow's private API.
+
+tests/runtime/test_compat.py fails if Airflow changes one of the private names.
+"""
+
+from __future__ import annotations
+
+import copy
+import functools
+import importlib
+import json
+import logging
+import os
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from datetime import datetime
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol
+
+import jinja2
+from airflow import __version__ as airflow_version
+from airflow.providers.common.compat.sdk import (
+    AirflowException,
+    BaseOperator,
+    Variable,
+    XCom,
+    conf,
+    get_current_context,
+)
+from airflow.providers.common.compat.sdk import redact as airflows_redact
+from jinja2.sandbox import SandboxedEnvironment
+
+AIRFLOW = tuple(int(part) for part in airflow_version.split(".")[:2])
+
+if TYPE_CHECKING or AIRFLOW >= (3, 2):
+    from airflow.sdk.exceptions import AirflowRescheduleException, XComNotFound
+else:
+    from airflow.exceptions import AirflowRescheduleException, XComNotFound
+
+if TYPE_CHECKING or AIRFLOW >= (3, 0):
+    from airflow.sdk.definitions.context import render_template_to_string
+    from airflow.sdk.execution_time import task_runner
+    from airflow.sdk.log import mask_secret
+else:
+    from airflow.utils.helpers import render_template_to_string
+    from airflow.utils.log.secrets_masker import mask_secret
+
+    task_runner = None
+    # Or every poll adds a line to the task's log.
+    logging.getLogger("httpx").setLevel(logging.WARNING)
+
+__all__ = ["AirflowRescheduleException", "XComNotFound", "mask_secret"]
+
+# Earlier versions only cancel the trigger's coroutine, whatever the reason.
+CALLS_TRIGGER_ON_KILL = AIRFLOW >= (3, 3)
+# If `execution_timeout` runs out during a deferral, Airflow 2 calls `on_kill` on a new operator, and never resumes it.
+ENFORCES_TIMEOUT_WHILE_DEFERRED = AIRFLOW < (3, 0)
+
+
+class CompatOperator(BaseOperator):
+    """Gives a subclass two methods to override, where Airflow has only private ones."""
+
+    # The template fields that `render_own_fields` renders in Airflow's place.
+    own_fields: ClassVar[Mapping[str, Any]] = {}
+
+    def render_own_fields(self, names: list[str], context: Any, resolved_ids: set[int]) -> None:
+        """Render these fields. `resolved_ids` has the `id` of each value that a mapped task took from XCom."""
+        raise NotImplementedError
+
+    def on_deferral_timeout(self, context: Any) -> Any:
+        """Called in place of the resume method when no trigger has fired by the deferral's timeout."""
+        raise NotImplementedError
+
+    def _do_render_template_fields(
+        self, parent: Any, template_fields: Iterable[str], context: Any, jinja_env: Any, seen_oids: set[int]
+    ) -> None:
+        # Airflow calls the public `render_template_fields` only for a task that is not mapped.
+        own = [name for name in template_fields if parent is self and name in self.own_fields]
+        others = [name for name in template_fields if name not in own]
+        super()._do_render_template_fields(parent, others, context, jinja_env, seen_oids)
+        if own:
+            self.render_own_fields(own, context, seen_oids)
+
+    def resume_execution(self, next_method: str, next_kwargs: dict[str, Any] | None, context: Any) -> Any:
+        # Airflow resumes with "__fail__" when a trigger has crashed or the deferral has timed out.
+        if next_method == "__fail__" and "timeout" in str((next_kwargs or {}).get("error")).lower():
+            return self.on_deferral_timeout(context)
+        # Not `super()`: under a sensor's own method, `soft_fail` would skip a task whose job failed.
+        return BaseOperator.resume_execution(self, next_method, next_kwargs, context)
+
+
+def copy_of_notifier(notifier: Any, dag: Any, context_for: Callable[[Any, str], Any], name: str) -> Any:
+    """A copy that renders each field with `context_for(context, field)`, and as text if its template has `name`."""
+    clone = copy.copy(notifier)
+    render_fields, render = clone._do_render_template_fields, clone._render
+
+    def render_each(parent: Any, fields: Iterable[str], context: Any, environment: Any, seen: set[int]) -> None:
+        for field in fields:
+            as_text = name in str(getattr(parent, field))
+            clone._render = (lambda template, values, *_: render_text(template, values)) if as_text else render
+            used = text_environment(dag) if as_text else environment
+            render_fields(parent, [field], context_for(context, field), used, seen)
+
+    clone._do_render_template_fields = render_each
+    if not hasattr(dag, "get_template_env"):
+        clone.get_template_env = text_environment
+    return clone
+
+
+def redact(text: str, key: str | None) -> str:
+    """Hide what Airflow hides in this process. `key` is the name that the text is the value of."""
+    return str(airflows_redact(text, key))
+
+
+def render_text(template: jinja2.Template, context: Any) -> str:
+    return render_template_to_string(template, context)
+
+
+def text_environment(dag: Any) -> jinja2.Environment:
+    """The DAG's Jinja environment, without native rendering."""
+    # Under `dag.test()`, a DAG's own callback is handed a serialized DAG, which has none.
+    if not hasattr(dag, "get_template_env"):
+        return SandboxedEnvironment()
+    environment: jinja2.Environment = dag.get_template_env(force_sandboxed=True)
+    return environment
+
+
+def class_of(task: Any) -> Any:
+    """The operator's class, also of a mapped task."""
+    return getattr(task, "operator_class", None) if hasattr(task, "partial_kwargs") else type(task)
+
+
+def kwargs_of(partial: Any) -> dict[str, Any]:
+    """What `.partial()` will give each instance, with `dag` and the default arguments. Changes to it take effect."""
+    kwargs: dict[str, Any] = partial.kwargs
+    return kwargs
+
+
+def is_mapped_instance(task: object) -> bool:
+    """Whether Airflow built this operator at run time, from `.partial().expand()`."""
+    return bool(getattr(task, "_BaseOperator__from_mapped", False))
+
+
+def mapped_arguments(task: Any) -> set[str] | None:
+    """The names of the arguments that differ between the instances of a running task. None if only XCom knows."""
+    declared = task.dag.task_dict.get(task.task_id) if task.has_dag() else None
+    if not hasattr(declared, "partial_kwargs"):
+        return set()
+    given = declared.expand_input.value  # type: ignore[union-attr]
+    if isinstance(given, Mapping):
+        return set(given)
+    is_literal = isinstance(given, list) and all(isinstance(item, Mapping) for item in given)
+    return {name for item in given for name in item} if is_literal else None
+
+
+def partial_arguments(task: Any) -> Mapping[str, Any]:
+    """What `.partial()` gave all the instances of a running, mapped task."""
+    return dict(task.dag.get_task(task.task_id).partial_kwargs)
+
+
+def argument_values(task: Any, context: Any, name: str) -> list[Any]:
+    """Every value that an instance of `task`, which may be mapped, has for an argument."""
+
+    def resolved(value: Any) -> Any:
+        return value.resolve(context) if hasattr(value, "resolve") else value
+
+    if not hasattr(task, "partial_kwargs"):
+        return [getattr(task, name, None)]
+    found, given = [task.partial_kwargs.get(name)], task.expand_input.value
+    with suppress(Exception):
+        if isinstance(given, Mapping):
+            found += resolved(given.get(name, []))
+        else:
+            found += [resolved(item).get(name) for item in resolved(given)]
+    return found
+
+
+def base_url() -> str:
+    """This Airflow's own address, or "" if it has only the default."""
+    url = conf.get("api" if AIRFLOW >= (3, 0) else "webserver", "base_url", fallback="") or ""
+    return "" if url.strip("/ ") in ("", "http://localhost:8080") else url.strip("/ ").lower()
+
+
+def team_of(context: Any) -> str:
+    """The task's team, or "" if Airflow has none. Teams cannot read, but can overwrite, each other's Variables."""
+    if not conf.getboolean("core", "multi_team", fallback=False):
+        return ""
+    return getattr(context["dag_run"], "team_name", None) or "no_team"
+
+
+def map_index_of(ti: Any) -> int:
+    return -1 if ti.map_index is None else int(ti.map_index)
+
+
+def current_context() -> Any:
+    """The running task's context, or None outside a task."""
+    try:
+        return get_current_context()
+    except (RuntimeError, AirflowException):
+        return None
+
+
+def first_poke(context: Any) -> datetime | None:
+    """When a sensor in reschedule mode first ran, unless this is that run."""
+    ti = context["ti"]
+    if AIRFLOW < (3, 0):
+        from airflow.models.taskreschedule import TaskReschedule
+
+        pokes = _rows(TaskReschedule, try_number=ti.try_number, **key_of(ti)._asdict())
+        return min((poke.start_date for poke in pokes), default=None)
+    started: datetime | None = ti.get_first_reschedule_date(context)
+    return started
+
+
+def task_state(ti: Any) -> str | None:
+    """The state that Airflow's database has now for this task instance. None if it was cleared or deleted."""
+    if AIRFLOW < (3, 0):
+        from airflow.models.taskinstance import TaskInstance
+
+        return next((row.state for row in _rows(TaskInstance, **key_of(ti)._asdict())), None)
+    index = map_index_of(ti)
+    states = task_runner.RuntimeTaskInstance.get_task_states(
+        dag_id=ti.dag_id, task_ids=[ti.task_id], run_ids=[ti.run_id], map_index=index
+    )
+    state: str | None = states.get(ti.run_id, {}).get(ti.task_id if index < 0 else f"{ti.task_id}_{index}")
+    return state
+
+
+def task_states(context: Any) -> dict[tuple[str, int], str | None]:
+    """For a DAG's callback: the state of each task of the run, by task id and map index."""
+    dag, run_id = context["dag"], context["run_id"]
+    if not _has_supervisor():
+        from airflow.models.taskinstance import TaskInstance
+
+        rows = _rows(TaskInstance, dag_id=dag.dag_id, run_id=run_id)
+        return {(row.task_id, row.map_index): row.state for row in rows}
+    if airflow_version.partition("+")[0] == "3.1.0":
+        # Its DAG processor would never answer, and the alert would be lost.
+        raise AirflowException("Airflow 3.1.0 does not tell a DAG's callback which task failed. Use a task's callback.")
+    states = task_runner.RuntimeTaskInstance.get_task_states(dag_id=dag.dag_id, run_ids=[run_id]).get(run_id, {})
+    found = {}
+    for key, state in states.items():
+        task_id, _, index = key.rpartition("_")
+        is_mapped = key not in dag.task_dict and index.isdecimal()
+        found[(task_id, int(index)) if is_mapped else (key, -1)] = state
+    return found
+
+
+class TaskKey(NamedTuple):
+    """What `XCom.get_value` needs of a task instance."""
+
+    dag_id: str
+    task_id: str
+    run_id: str
+    map_index: int
+
+
+def key_of(ti: Any) -> Any:
+    return TaskKey(ti.dag_id, ti.task_id, ti.run_id, map_index_of(ti))
+
+
+def read_xcom(task: Any, key: str) -> Any:
+    """Read an XCom in a callback or a trigger. `task` is a TaskKey."""
+    if _has_supervisor() or AIRFLOW < (3, 0):
+        return XCom.get_value(key=key, ti_key=task)
+    from airflow.models.xcom import XComModel
+
+    return next(map(XCom.deserialize_value, _rows(XComModel, key=key, **task._asdict())), None)
+
+
+def _has_supervisor() -> bool:
+    """Whether this process talks to Airflow through a supervisor. If not, it may read the database."""
+    return getattr(task_runner, "SUPERVISOR_COMMS", None) is not None
+
+
+def _rows(model: Any, **columns: object) -> list[Any]:
+    from airflow import settings
+    from sqlalchemy.orm import Session
+
+    # A session of its own: closing the thread's shared one would end the caller's transaction.
+    with Session(settings.engine) as session:
+        return list(session.query(model).filter_by(**columns))
+
+
+def show_link(ti: Any, link: Any, url: str) -> None:
+    """Show a link at once. Airflow 3 would store it only when the task leaves its worker; Airflow 2 needs nothing."""
+    if AIRFLOW >= (3, 0):
+        ti.xcom_push(key=link.xcom_key, value=url)
+
+
+def when_finished(task: Any, callback: Callable[[], object]) -> None:
+    """Call back once Airflow has recorded that the task succeeded, or failed for good."""
+    for name in ("on_success_callback", "on_failure_callback", "on_skipped_callback"):
+        setattr(task, name, [*callbacks_in(getattr(task, name)), lambda _: callback()])
+
+
+def callbacks_in(given: Any) -> list[Any]:
+    """A callback argument as a list: Airflow takes none, one or several."""
+    return [given] if callable(given) else list(given or [])
+
+
+class StateStore(Protocol):
+    def get(self, key: str, /) -> Any: ...
+    def set(self, key: str, value: Any, /) -> None: ...
+    def delete(self, key: str, /) -> None: ...
+
+
+class VariableStore:
+    """Task state in Variables, which Airflow never deletes by itself."""
+
+    def __init__(self, ti: Any) -> None:
+        self._description = (
+            f"State of task {ti.task_id} of DAG {ti.dag_id}, run {ti.run_id}, for its retries. "
+            "The Dataflow provider removes it when the task finishes."
+        )
+
+    def get(self, key: str) -> Any:
+        stored = Variable.get(key, None)
+        return stored and json.loads(stored)
+
+    def set(self, key: str, value: Any) -> None:
+        Variable.set(key, json.dumps(value), description=self._description)
+
+    def delete(self, key: str) -> None:
+        if Variable.get(key, None):
+            Variable.delete(key)
+
+
+def state_store(context: Any) -> StateStore:
+    """Where a task keeps what must outlive a try. Airflow has a store for that since 3.3."""
+    store: StateStore | None = context.get("task_state_store")
+    return VariableStore(context["ti"]) if store is None else store
+
+
+def use_database_for_connections() -> None:
+    """Let a command read connections from the database, which Airflow 3 does only in its own servers."""
+    os.environ.setdefault("_AIRFLOW_PROCESS_CONTEXT", "server")
+
+
+@functools.cache
+def mend_dag_test() -> None:
+    """Work around what makes `dag.test()` fail inside Airflow."""
+    if AIRFLOW < (3, 0):
+        # It deletes an earlier run of the same date, which refers to the table of users.
+        importlib.import_module("airflow.providers.fab.auth_manager.models")
+    elif AIRFLOW < (3, 3):
+        from airflow.sdk.execution_time import supervisor
+
+        # As 3.3 does. Or the API that a task talks to can be garbage collected under it.
+        supervisor.in_process_api_server = functools.cache(supervisor.in_process_api_server)
+
+
+def form_widgets(fields: dict[str, Any]) -> dict[str, Any]:
+    """The connection form, for Airflow 2.11 and 3.1, which do not read `conn-fields`."""
+    from flask_appbuilder.fieldwidgets import BS3PasswordFieldWidget, BS3TextFieldWidget
+    from wtforms import PasswordField, StringField
+
+    return {
+        name: (PasswordField if field.is_secret else StringField)(
+            field.label,
+            description=field.description,
+            widget=BS3PasswordFieldWidget() if field.is_secret else BS3TextFieldWidget(),
+        )
+        for name, field in fields.items()
+    }

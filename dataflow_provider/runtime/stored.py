@@ -1,0 +1,199 @@
+"""What a task stores between its runs on a worker. None of it holds a secret. See docs/stored-formats.md."""
+
+import json
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Annotated, Any
+
+from pydantic import ConfigDict, Field, field_validator
+
+from dataflow_provider.core.job import Job, Place
+from dataflow_provider.core.labels import SETTINGS_LABEL
+from dataflow_provider.core.record import Json, Record, stored_as
+from dataflow_provider.waiting.message_cursor import MessageCursor
+from dataflow_provider.waiting.outcome import Outcome
+
+
+class SentRequest(Record):
+    """One launch request that got no answer."""
+
+    try_label: Annotated[str, stored_as("launch")]
+    sent_at: datetime
+    # A short digest of each parameter's value.
+    checks: dict[str, str]
+
+
+class PendingLaunch(Record):
+    """Saved before a launch is sent, so that a retry knows under which name to look, and again with its job's id."""
+
+    retry_group: Annotated[str, stored_as("series")]
+    try_number: int
+    project_id: str
+    region: str
+    job_name: str
+    sent_at: datetime
+    job_id: str = ""
+    # Dataflow answered that it made no job.
+    is_refused: bool = False
+    # The `TaskTry.label` of the try that launched `job_id`.
+    made_by: str = ""
+    checks: dict[str, str] = Field(default_factory=dict)
+    # The unanswered requests before this one, all under the same name.
+    earlier: tuple[SentRequest, ...] = ()
+    # The ids of the jobs of this name that none of these requests made.
+    namesakes: frozenset[str] = frozenset()
+    # A FlexRS job is batch, though it has no type during the hours that it is queued.
+    is_batch: bool = False
+    base_url: str = ""
+    run_started: datetime | None = None
+
+    @property
+    def place(self) -> Place:
+        return Place(self.project_id, self.region)
+
+    @property
+    def try_label(self) -> str:
+        return self.made_by or f"{self.retry_group}-{self.try_number}"
+
+    @property
+    def unanswered(self) -> tuple[SentRequest, ...]:
+        if self.job_id or self.is_refused:
+            return ()
+        return *self.earlier, SentRequest(try_label=self.try_label, sent_at=self.sent_at, checks=self.checks)
+
+
+class Clear(Record):
+    """Saved by a try that is cleared while it runs, as such a clear leaves `max_tries` as it is."""
+
+    retry_group: Annotated[str, stored_as("series")]
+    try_number: int
+
+
+class StoredRequest(Record):
+    """A deploy's launch request, without the parameters and pipeline options, which can be secrets."""
+
+    template: str
+    is_flex: bool
+    job_name: str
+    environment: Json
+    # Of the whole request, with its parameters.
+    digest: str
+
+
+class Handover(Record):
+    """What a deploy has done so far, where a retry could not tell that from the jobs."""
+
+    retry_group: Annotated[str, stored_as("series")]
+    # When the first try began, on Dataflow's clock, and the ids of the active jobs that it found.
+    began: datetime
+    found: frozenset[str] = frozenset()
+    # The job that this deploy replaces, once its drain or the launch beside it is due.
+    job_id: str = ""
+    # The last job of the name, if it had ended before this deploy began.
+    ended_job_id: str = ""
+    # The jobs that it has asked to drain. If one ends CANCELLED or FAILED, the deploy fails.
+    drains: frozenset[str] = frozenset()
+    # As last validated or sent.
+    request: StoredRequest | None = None
+
+
+class DeployedJob(Record):
+    settings: str
+    is_stable: bool = False
+
+
+class Deployed(Record):
+    """The jobs that were deployed under one name in one region, by id. It does not depend on their labels."""
+
+    jobs: dict[str, DeployedJob] = Field(default_factory=dict)
+
+    def settings_of(self, job: Job) -> str | None:
+        return self.jobs[job.id].settings if job.id in self.jobs else job.labels.get(SETTINGS_LABEL)
+
+
+class Poke(Record):
+    """What a sensor in reschedule mode keeps from one run to the next."""
+
+    try_label: Annotated[str, stored_as("launch")]
+    job: Job | None
+    missing_since: Annotated[datetime | None, stored_as("refusedSince")]
+
+
+class Progress(Record):
+    """How far one try has come. A deferred task hands it to its trigger, and gets it back in the event.
+
+    Its times are on Airflow's clock, unless their names say otherwise.
+    """
+
+    model_config = ConfigDict(frozen=False)
+
+    started: datetime
+    # None if it was stored without one.
+    try_number: int | None = None
+    # The task's arguments as the try first read them, but for those that make the launch request.
+    arguments: Json = Field(default_factory=dict)
+    # The project that the credentials name, where nothing else gives one.
+    project_id: str = ""
+    # The task's own job.
+    job: Job | None = None
+    # The outcome of each finished wait, by `wait_key`, and the key of the wait that is deferred.
+    outcomes: dict[str, Outcome] = Field(default_factory=dict)
+    deferred_key: Annotated[str, stored_as("pending")] = ""
+    # By job id.
+    cursors: Annotated[dict[str, MessageCursor], stored_as("tails")] = Field(default_factory=dict)
+    pauses: int = 0
+    # The two fields of `Refusals`.
+    refusals: int = 0
+    missing_since: Annotated[datetime | None, stored_as("refusedSince")] = None
+
+    # A launch.
+    run_started: datetime | None = None
+    # Set while a launch may have made a job that has not been found.
+    pending_launch: Annotated[PendingLaunch | None, stored_as("intent")] = None
+    has_searched: bool = False
+    unanswered_launches: int = 0
+    name_clashes: int = 0
+    # The jobs that are known to be this task's, whatever their labels say: the `TaskTry.label` of each, by id.
+    launches: dict[str, str] = Field(default_factory=dict)
+    # The ids of this try's jobs that failed because the project had no room for them.
+    over_quota: frozenset[str] = frozenset()
+    has_missed_labels: bool = False
+    # When `job` was created; whether it is known to be batch; the digest of the base URL of its Airflow.
+    accepted: datetime | None = None
+    is_batch: bool = False
+    base_url: str = ""
+
+    # A streaming deploy.
+    started_on_dataflows_clock: datetime | None = None
+    is_validated: bool = False
+    handover: Handover | None = None
+    # Whether each job that it has watched was stable, by id.
+    watched: dict[str, Outcome] = Field(default_factory=dict)
+    # What to tell a person while no job serves, and none has been launched.
+    outage: str = ""
+
+    @property
+    def has_sent(self) -> bool:
+        """Whether a launch or a deploy has sent something to Dataflow that it cannot take back."""
+        return bool(self.job or self.pending_launch or self.handover)
+
+    @field_validator("outcomes")
+    @classmethod
+    def _migrate_keys(cls, outcomes: dict[str, Outcome]) -> dict[str, Outcome]:
+        return {cls._migrate_key(key): outcome for key, outcome in outcomes.items()}
+
+    @field_validator("deferred_key")
+    @classmethod
+    def _migrate_key(cls, key: str) -> str:
+        """In format version 1, a key is the job's id and the whole condition as JSON."""
+        job_id, _, condition = key.partition(" ")
+        return wait_key(job_id, json.loads(condition)) if condition.startswith("{") else key
+
+
+def wait_key(job_id: str, condition: Mapping[str, Any]) -> str:
+    """Names one of a try's waits, from the fields of its condition.
+
+    A try waits for each kind of condition once for each job. The exception is a stop, where it may wait first for
+    Dataflow to accept the request, and later for the job's end.
+    """
+    return f"{job_id} {condition['kind']}{'' if condition.get('until_ended', True) else ' accepted'}"

@@ -1,0 +1,291 @@
+"""One run of a task on a worker: what an operation uses to call Dataflow, to wait and to fail.
+
+An operation is a plain blocking function. When it has to wait and the task may defer, `Suspended` unwinds it. The task
+that resumes runs the function again from its top, and each finished wait then returns its stored outcome at once. So
+whatever an operation does before a wait must be safe to do again.
+"""
+
+from __future__ import annotations
+
+import random
+import threading
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from datetime import datetime, timedelta
+from typing import Any, NoReturn, TypeVar
+
+from dataflow_provider.api.bridge import run_blocking
+from dataflow_provider.api.client import DataflowClient
+from dataflow_provider.api.retries import Refusals, backoff
+from dataflow_provider.core import errors
+from dataflow_provider.core.failure import Failure
+from dataflow_provider.core.job import STARTUP_LIMIT, Job, Place
+from dataflow_provider.core.masking import Mask
+from dataflow_provider.core.record import Json
+from dataflow_provider.core.times import earliest, now
+from dataflow_provider.diagnostics.collect import collect_failure
+from dataflow_provider.runtime import compat, upstream
+from dataflow_provider.runtime.arguments import ConnectionArguments, Mode, TaskArguments
+from dataflow_provider.runtime.stored import Poke, Progress, wait_key
+from dataflow_provider.runtime.task_state import TaskState
+from dataflow_provider.runtime.task_try import TaskTry
+from dataflow_provider.waiting.conditions import Condition, Pause
+from dataflow_provider.waiting.loop import Wait, WaitLoop
+from dataflow_provider.waiting.message_cursor import MessageCursor
+from dataflow_provider.waiting.message_log import Log, MessageLog
+from dataflow_provider.waiting.outcome import Outcome
+
+T = TypeVar("T")
+
+
+class Suspended(BaseException):
+    """The operation has to wait, and must not hold its worker meanwhile."""
+
+    def __init__(self, wait: Wait) -> None:
+        self.wait = wait
+
+
+@dataclass(frozen=True, kw_only=True)
+class TaskRun:
+    """`DataflowHook.new_run` builds it. What changes during the run is in `progress`."""
+
+    client: DataflowClient
+    connection: ConnectionArguments
+    # Its project is empty if only the credentials name one, which `find_project` then reads.
+    given_place: Place
+    find_project: Callable[[], Awaitable[str]]
+    arguments: TaskArguments
+    # Airflow's context, or None for a hook that is used outside any task.
+    context: Any
+    given_try: TaskTry
+    state: TaskState
+    progress: Progress
+    log: Log
+    mode: Mode
+    execution_deadline: datetime | None
+    # Called when the task has a new job, to put that in XCom.
+    push_job: Callable[[TaskRun, Job], None] | None
+    mask: Mask = field(default_factory=lambda: Mask(compat.redact))
+    # Set once Airflow has ended the task. Its worker can live on for some seconds.
+    killed: threading.Event = field(default_factory=threading.Event)
+
+    @property
+    def place(self) -> Place:
+        return self.given_place._replace(project_id=self.given_place.project_id or self.progress.project_id)
+
+    @property
+    def this_try(self) -> TaskTry:
+        """The try, with the DAG run's start as the launch first saw it. Queueing the run again resets that."""
+        return replace(self.given_try, run_started=self.progress.run_started or self.given_try.run_started)
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        """The block in which the operation runs."""
+        progress, label = self.progress, self.given_try.label
+        poke = self.state.load(Poke) if self.mode is Mode.RESCHEDULE else None
+        if poke and poke.try_label == label:
+            progress.job, progress.missing_since = poke.job, poke.missing_since
+        try:
+            # Now, because a deploy that resumes may not come back to the wait that has ended.
+            self._collect_cursors()
+            if not self.place.project_id:
+                progress.project_id = self.call(lambda _: self.find_project())
+            yield
+        except Suspended as suspended:
+            job, missing_since = suspended.wait.job or progress.job, suspended.wait.missing_since
+            latest = Poke(try_label=label, job=job, missing_since=missing_since)
+            if self.mode is Mode.RESCHEDULE and job and latest != poke:
+                self.state.save(latest)
+            raise
+        finally:
+            run_blocking(self.client.transport.aclose())
+
+    def set_job(self, job: Job) -> None:
+        """Make this the task's job, which its link opens and its alert names."""
+        before, self.progress.job = self.progress.job, job
+        if self.push_job and (before is None or before.id != job.id):
+            self.push_job(self, job)
+
+    def job_xcom(self, job: Job) -> Json:
+        """What the JOB_KEY XCom always has: the job, and what `DataflowHook.from_xcom` needs in order to reach it."""
+        chain = list(self.connection.impersonation_chain)
+        return {"connId": self.connection.dataflow_conn_id, "impersonationChain": chain, "job": job.to_json()}
+
+    def mask_for(self, job: Job) -> Mask:
+        """`mask`, once it has learnt the parameters of the upstream task that launched the job."""
+        upstream.learn_parameters_of(job, self.context, self.mask)
+        return self.mask
+
+    def warn_that_nothing_is_copied(self) -> None:
+        """Say that `log_messages` has no effect. It is not refused, as `default_args` may give it to every task."""
+        if self.arguments.log_messages:
+            self.log.warning("log_messages copies nothing here, as this task does not wait for a job.")
+
+    # Calling
+
+    def call(
+        self, calls: Callable[[DataflowClient], Awaitable[T]], *, retry_refusals: bool = True, was_seen: bool = False
+    ) -> T:
+        """Make calls that are safe to repeat. During an outage, pause and try again.
+
+        :param retry_refusals: Also try again after a 403 or 404, as far as `Refusals` allows.
+        :param was_seen: The calls are about a job that is known to exist, so a 404 is always tried again.
+        """
+        progress = self.progress
+
+        async def calling() -> T:
+            return await calls(self.client)
+
+        while True:
+            try:
+                answer = run_blocking(calling())
+            except errors.TransientError as error:
+                self.pause(str(error))
+            except (errors.PermissionDeniedError, errors.NotFoundError) as error:
+                refusals = Refusals(progress.refusals, progress.missing_since).after(error, job_was_seen=was_seen)
+                if refusals.is_lasting or (refusals.in_a_row and not retry_refusals):
+                    raise
+                progress.refusals, progress.missing_since = refusals
+                self.pause(str(error), refusals.interval(self.arguments.poll_interval))
+            else:
+                progress.refusals, progress.missing_since = Refusals()
+                return answer
+
+    # Waiting
+
+    def pause(self, why: str, length: timedelta | None = None) -> None:
+        """Wait before trying something again. By default, each pause is longer than the last."""
+        wait = self._new_wait(Pause(), None)
+        if wait.deadline and now() >= wait.deadline:
+            self.time_out(Outcome(status="timed_out", job=self.progress.job, reason=why))
+        length = length or backoff(wait.poll_interval, self.progress.pauses, random.random())
+        self.progress.pauses += 1
+        self.log.warning("%s Trying again in %.0f s.", why, length.total_seconds())
+        wait = wait.model_copy(update={"not_before": now() + length})
+        if self.mode is not Mode.BLOCK:
+            self.progress.deferred_key = ""
+            raise Suspended(wait)
+        run_blocking(WaitLoop(self.client, wait, self.log).run())
+
+    def wait(self, condition: Condition, job: Job | None = None, **overrides: datetime | timedelta) -> Outcome:
+        """Wait for a condition, and return the outcome. `overrides` replace the `deadline` or the `poll_interval`."""
+        progress, key = self.progress, wait_key(job.id if job else "", dict(condition))
+        is_own_job = bool(job and progress.job and job.id == progress.job.id)
+        if key not in progress.outcomes:
+            wait = self._new_wait(condition, job).model_copy(update=overrides)
+            progress.outcomes[key] = self._run_wait(wait, key, is_own_job=is_own_job)
+            self._collect_cursors()
+        outcome = progress.outcomes[key]
+        if is_own_job and outcome.job:
+            # It may be the job that has replaced the task's job.
+            self.set_job(outcome.job)
+        return outcome
+
+    def wait_until(self, condition: Condition, job: Job | None = None) -> Job:
+        """Wait, and return the job that met the condition. Any other outcome fails the task."""
+        return self.raise_unless_met(self.wait(condition, job))
+
+    def _new_wait(self, condition: Condition, job: Job | None) -> Wait:
+        place, deadline = job.place if job else self.place, earliest(self._timeout_at, self.execution_deadline)
+        if deadline and self.arguments.cancel_on_kill and self.progress.pending_launch:
+            # A job that this task would have to cancel may be about to show up.
+            deadline += STARTUP_LIMIT
+        return Wait(
+            condition=condition,
+            project_id=place.project_id,
+            region=place.region,
+            job=job,
+            poll_interval=self.arguments.poll_interval,
+            deadline=deadline,
+            missing_since=self.progress.missing_since,
+        )
+
+    def _run_wait(self, wait: Wait, key: str, *, is_own_job: bool) -> Outcome:
+        is_rescheduled, importance = self.mode is Mode.RESCHEDULE, self.arguments.log_messages
+        if importance and wait.job:
+            # A sensor that is rescheduled keeps no progress.
+            cursor = self.state.load(MessageCursor) if is_rescheduled else self.progress.cursors.get(wait.job.id)
+            secrets = self.mask_for(wait.job).spans
+            wait = wait.model_copy(update={"log_messages": importance, "cursor": cursor, "secrets": secrets})
+        loop = WaitLoop(self.client, wait, self.log, self.mask)
+        # Poll once here, as a deferral that ends at once costs more than a call.
+        if outcome := run_blocking(loop.poll_past_refusals() if is_rescheduled else loop.poll()):
+            return outcome
+        self.log.info("Waiting %s.", loop.wait)
+        loop.wait = loop.wait.model_copy(update={"not_before": now() + loop.interval})
+        if self.mode is Mode.BLOCK:
+            if is_own_job and loop.wait.job:
+                # So that `on_kill` can say what it leaves running.
+                self.set_job(loop.wait.job)
+            return run_blocking(loop.run())
+        if is_rescheduled and loop.wait.cursor and loop.wait.cursor != wait.cursor:
+            self.state.save(loop.wait.cursor)
+        self.progress.deferred_key = key
+        raise Suspended(loop.wait)
+
+    def _collect_cursors(self) -> None:
+        """Move the cursors of finished waits to `progress.cursors`, so that a job's next wait logs on from there."""
+        importance = self.arguments.log_messages
+        for key, outcome in self.progress.outcomes.items():
+            cursor, job = outcome.cursor, outcome.job
+            if outcome.has_withheld_messages and job and importance:
+                message_log = MessageLog(self.client, importance, self.log, self.mask_for(job), None)
+                cursor = run_blocking(message_log.copy(job, cursor, is_last=True))
+            if cursor:
+                self.progress.cursors[cursor.job_id] = cursor
+                cleared = {"cursor": None, "has_withheld_messages": False}
+                self.progress.outcomes[key] = outcome.model_copy(update=cleared)
+
+    @property
+    def is_timeout_first(self) -> bool:
+        """Whether a wait's deadline is that of `timeout`, as opposed to `execution_timeout`."""
+        return self._timeout_at is not None and self._timeout_at == earliest(self._timeout_at, self.execution_deadline)
+
+    @property
+    def _timeout_at(self) -> datetime | None:
+        progress, timeout = self.progress, self.arguments.timeout
+        if timeout is None:
+            return None
+        if self.arguments.timeout_starts_with_job:
+            return (progress.accepted or progress.started) + timeout if progress.job else None
+        return progress.started + timeout
+
+    # Failing
+
+    def raise_unless_met(self, outcome: Outcome, *, final: bool = True) -> Job:
+        """The job of a wait that was met. `final` says that a job which ended badly is not worth a retry."""
+        if outcome.status == "timed_out":
+            self.time_out(outcome)
+        if outcome.status == "error":
+            raise getattr(errors, outcome.error, errors.ApiError)(outcome.reason)
+        if outcome.status == "failed":
+            self.fail(errors.JobError, outcome.reason, outcome.job, final=final)
+        assert outcome.job is not None
+        return outcome.job
+
+    def time_out(self, outcome: Outcome, aftermath: str = "", blame: Callable[[str], bool] | None = None) -> NoReturn:
+        is_own = self.is_timeout_first
+        limit = f"timeout ({self.arguments.timeout})" if is_own else "execution_timeout"
+        job = outcome.job
+        state = f" while job {job} was {job.state_name}" if job else ""
+        reason = " ".join(filter(None, [f"The task ran out of its {limit}{state}.", outcome.reason, aftermath]))
+        self.fail(errors.WaitTimeoutError if is_own else errors.TryTimeoutError, reason, job, blame=blame)
+
+    def fail(
+        self,
+        kind: type[errors.DataflowError],
+        reason: str,
+        job: Job | None,
+        *,
+        final: bool | None = None,
+        blame: Callable[[str], bool] | None = None,
+    ) -> NoReturn:
+        """Raise `kind`, with the job's errors. If the job has not FAILED, `blame` picks those that are the cause."""
+        if job is None:
+            raise kind(reason, final=final)
+        failure = self.collect_failure(job, reason, blame)
+        raise kind(str(failure), final=final, failure=failure)
+
+    def collect_failure(self, job: Job, reason: str, blame: Callable[[str], bool] | None = None) -> Failure:
+        return run_blocking(collect_failure(self.client, job, reason, mask=self.mask_for(job), blame=blame))

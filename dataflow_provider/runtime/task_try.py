@@ -1,0 +1,82 @@
+"""Which try of which task instance this is. The digests here go into job labels, so they are stored formats."""
+
+from __future__ import annotations
+
+import uuid
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from dataflow_provider.core.names import digest
+from dataflow_provider.core.times import format_time, in_utc, now
+from dataflow_provider.runtime import compat
+
+
+@dataclass(frozen=True)
+class TaskTry:
+    dag_id: str
+    task_id: str
+    run_id: str
+    map_index: int
+    run_started: datetime
+    try_number: int
+    max_tries: int
+    # Tells apart the launches of a task that makes several.
+    scope: str = ""
+    retries: int = 0
+    # See `base_url_digest`.
+    base_url: str = ""
+
+    @classmethod
+    def of(cls, context: Any, scope: str = "") -> TaskTry:
+        """The running try. `context` is None for a hook that is used outside any task."""
+        if context is None:
+            return cls("", "", uuid.uuid4().hex, -1, now(), 1, 0)
+        ti = context["ti"]
+        return cls(
+            dag_id=ti.dag_id,
+            task_id=ti.task_id,
+            run_id=ti.run_id,
+            map_index=compat.map_index_of(ti),
+            run_started=in_utc(context["dag_run"].start_date or ti.start_date),
+            try_number=ti.try_number,
+            max_tries=ti.max_tries,
+            scope=scope,
+            retries=ti.task.retries or 0,
+            base_url=base_url_digest(),
+        )
+
+    @property
+    def instance(self) -> str:
+        """A digest that all the tries of this task instance share."""
+        return digest(self.dag_id, self.task_id, self.run_id, self.map_index, self.scope)
+
+    @property
+    def in_this_run(self) -> str:
+        """As `instance`, but it differs in a DAG run that was deleted and made again, and in another Airflow."""
+        return digest(self.instance, format_time(self.run_started))
+
+    @property
+    def retry_group(self) -> str:
+        """Names a try and its retries. A clear begins a new group, as it raises `max_tries` and a retry does not."""
+        return f"{self.in_this_run}-{self.max_tries}"
+
+    @property
+    def label(self) -> str:
+        """Names this one try. It is the value of LAUNCH_LABEL on the job that the try launches."""
+        return f"{self.retry_group}-{self.try_number}"
+
+    @property
+    def is_retry(self) -> bool:
+        """Whether a try of the same group came before. A clear sets `max_tries` to the tries so far plus `retries`."""
+        return self.try_number + self.retries - 1 > self.max_tries
+
+
+def base_url_digest() -> str:
+    """A digest of this Airflow's base URL, or "" if it has none."""
+    return digest(url, length=12) if (url := compat.base_url()) else ""
+
+
+def is_another_airflows(launched_by: str, this_airflow: str) -> bool:
+    """Compare two digests of base URLs. They tell an Airflow from a copy of its database, if both have one."""
+    return bool(launched_by and this_airflow) and launched_by != this_airflow

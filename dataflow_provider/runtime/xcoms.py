@@ -1,0 +1,8 @@
+"""The XComs through which a task tells its link, its callbacks and later tasks about its job."""
+
+# The task's job, and how to reach it, from the moment that the task knows it: see docs/stored-formats.md.
+JOB_KEY = "dataflow_job"
+# The `Failure` of a task that raised a DataflowError.
+FAILURE_KEY = "dataflow_failure"
+# What to tell a person while a deploy has no job that serves, or "".
+OUTAGE_KEY = "dataflow_outage"

@@ -1,0 +1,273 @@
+"""The wait loop. Triggers and blocking tasks both run it, so both come to the same outcome."""
+
+import asyncio
+from datetime import datetime, timedelta
+from typing import Annotated
+
+from dataflow_provider.api.client import DataflowClient
+from dataflow_provider.api.find import find_named
+from dataflow_provider.api.retries import Refusals
+from dataflow_provider.core import errors, states
+from dataflow_provider.core.job import Job, Place
+from dataflow_provider.core.masking import Mask, Spans
+from dataflow_provider.core.namesakes import JobName
+from dataflow_provider.core.record import Record, stored_as
+from dataflow_provider.core.times import earliest, now
+from dataflow_provider.diagnostics.collect import is_explained
+from dataflow_provider.waiting.conditions import Appears, Condition, JobCondition, Pause
+from dataflow_provider.waiting.message_cursor import MessageCursor
+from dataflow_provider.waiting.message_log import Log, MessageLog
+from dataflow_provider.waiting.observer import Observer
+from dataflow_provider.waiting.outcome import Outcome
+from dataflow_provider.waiting.poller import ListedJob, SharedPoller
+
+# The error that explains a failure can come this long after the state FAILED.
+_ERRORS_TRAIL_BY = timedelta(seconds=50)
+_ERRORS_INTERVAL = timedelta(seconds=5)
+
+
+class Wait(Record):
+    """A condition, with the job and the timing of the wait for it. The trigger's argument, and so a stored format.
+
+    Its times are absolute, so a restart of the triggerer resets no clock.
+    """
+
+    condition: Condition
+    project_id: str
+    region: str
+    # As last seen.
+    job: Job | None = None
+    poll_interval: timedelta
+    not_before: datetime | None = None
+    deadline: datetime | None = None
+    # The least importance of the job's messages to log, and how far they have been logged.
+    log_messages: str | None = None
+    cursor: Annotated[MessageCursor | None, stored_as("tail")] = None
+    # What to hide in those messages. None if the worker does not know the job's parameters either.
+    secrets: Spans | None = None
+    # See `Refusals.missing_since`.
+    missing_since: Annotated[datetime | None, stored_as("refusedSince")] = None
+
+    @property
+    def place(self) -> Place:
+        return Place(self.project_id, self.region)
+
+    def __str__(self) -> str:
+        return f"for job {self.job} {self.condition}" if self.job else str(self.condition)
+
+
+class WaitLoop:
+    """Polls until a wait has its outcome. `wait` is kept up to date, so that another process can carry on with it."""
+
+    def __init__(self, client: DataflowClient, wait: Wait, log: Log, mask: Mask | None = None) -> None:
+        self.wait = wait
+        self._messages = (
+            MessageLog(client, wait.log_messages, log, mask or Mask(), wait.secrets) if wait.log_messages else None
+        )
+        # The next poll is the retry.
+        self._client = client.trying(1)
+        self._observer = Observer(self._client)
+        self._log = log
+        self._poller: SharedPoller | None = None
+        # The status that the last poll came to, or "" if it failed before it had one.
+        self._status = ""
+        self._has_looked_up = wait.not_before is not None
+        self._refusals = Refusals(missing_since=wait.missing_since)
+        # The error of the last poll, and the last reason that was logged for waiting on.
+        self._error = self._reason = ""
+        # A wait with `not_before` carries on from an earlier poll, which has logged the job's state.
+        self._logged = (wait.job.id, wait.job.current_state) if wait.job and wait.not_before else None
+        # For a job that has FAILED: the outcome, and until when to hold it back for an error that says why.
+        self._unexplained: tuple[Outcome, datetime] | None = None
+
+    async def run(self, poller: SharedPoller | None = None) -> Outcome:
+        """Poll to the end. With a `poller`, the job is polled in its rounds, together with those of other waits."""
+        self._poller = poller
+        not_before = due = self.wait.not_before or now()
+        while True:
+            listed = await self._sleep_until_next_poll(due)
+            began = now()
+            if outcome := await self.poll(listed):
+                # A round can come early, and Airflow can mishandle a deferral that ends at once.
+                await self._sleep_until(not_before)
+                return outcome
+            due = began + self.interval
+
+    async def poll(self, listed: ListedJob = None) -> Outcome | None:
+        """Poll once. None means that the wait goes on."""
+        outcome = await self._decide(listed)
+        # Afterwards, so that the last poll copies the job's last messages.
+        if self._messages and self.wait.job and not self._error:
+            cursor = await self._messages.copy(self.wait.job, self.wait.cursor, is_last=outcome is not None)
+            self._update(cursor=cursor)
+        withheld = bool(self._messages and self._messages.is_withholding)
+        return outcome and outcome.model_copy(update={"cursor": self.wait.cursor, "has_withheld_messages": withheld})
+
+    async def poll_past_refusals(self) -> Outcome | None:
+        """Poll, and go on while Dataflow refuses. For a rescheduled sensor, which cannot keep a count between runs."""
+        while (outcome := await self.poll()) is None and self._refusals.in_a_row and not self._unexplained:
+            await self._sleep_until(now() + self.interval)
+        return outcome
+
+    @property
+    def interval(self) -> timedelta:
+        if self._unexplained:
+            return min(self.wait.poll_interval, _ERRORS_INTERVAL, self._unexplained[1] - now())
+        return self._refusals.interval(self.wait.poll_interval) or self.wait.poll_interval
+
+    async def _sleep_until_next_poll(self, due: datetime) -> ListedJob:
+        wait = self.wait
+        if self._poller is None or wait.job is None or self._refusals.in_a_row or self._unexplained:
+            await self._sleep_until(due)
+            return None
+        is_about_state = isinstance(wait.condition, JobCondition) and wait.condition.depends_only_on_state
+        return await self._poller.next_round(
+            wait.job,
+            wait.poll_interval.total_seconds(),
+            due_in=(due - now()).total_seconds(),
+            only_changes=is_about_state and not wait.log_messages and self._status == "waiting",
+            at_most=(wait.deadline - now()).total_seconds() if wait.deadline else None,
+        )
+
+    async def _sleep_until(self, moment: datetime) -> None:
+        wake = earliest(moment, self.wait.deadline) or moment
+        await asyncio.sleep((wake - now()).total_seconds())
+
+    async def _decide(self, listed: ListedJob) -> Outcome | None:
+        is_last = self.wait.deadline is not None and now() >= self.wait.deadline
+        outcome = None if self._unexplained else await self._try_check(None if is_last else listed)
+        if outcome and outcome.status == "failed" and outcome.job and outcome.job.current_state == states.FAILED:
+            self._unexplained = (outcome, self._client.clock.to_ours(outcome.job.in_state_since) + _ERRORS_TRAIL_BY)
+        if self._unexplained:
+            outcome, give_up_at = self._unexplained
+            return outcome if is_last or now() >= give_up_at or await self._is_explained(outcome) else None
+        if outcome is None and is_last:
+            return Outcome(status="timed_out", job=self.wait.job, reason=self._error or self._reason)
+        return outcome
+
+    async def _try_check(self, listed: ListedJob) -> Outcome | None:
+        """Check the condition. A failed call ends the wait only if its error is final, or is a lasting refusal."""
+        self._status = ""
+        try:
+            outcome = await self._check(listed)
+        except errors.DataflowError as error:
+            if not isinstance(error, errors.TransientError):
+                # A stop that is denied also answers 404, and that is no sign of a missing job.
+                was_seen = bool(self.wait.job and self.wait.job.was_seen) and self._status not in ("cancel", "drain")
+                self._count(self._refusals.after(error, job_was_seen=was_seen))
+                if error.final or self._refusals.is_lasting:
+                    return Outcome(status="error", job=self.wait.job, reason=str(error), error=type(error).__name__)
+            if not self._error:
+                self._log.warning("%s The wait goes on.", error)
+            self._error = str(error)
+            return None
+        if self._error:
+            self._log.info("Dataflow answers again.")
+        self._count(Refusals())
+        self._error = ""
+        return outcome
+
+    async def _check(self, listed: ListedJob) -> Outcome | None:
+        condition = self.wait.condition
+        if isinstance(condition, Pause):
+            return Outcome(status="met")
+        if isinstance(condition, Appears):
+            return await self._find(condition)
+        assert self.wait.job is not None
+        if isinstance(listed, errors.DataflowError):
+            # A copy, as many waits were handed this one.
+            raise type(listed)(str(listed), final=listed.final)
+        # A listed job is enough to go on waiting. Anything else is decided on a Get Job.
+        if listed and (outcome := await self._judge(condition, listed)).status == "waiting":
+            self._saw(listed)
+            self._wait_on(listed, outcome)
+            return None
+        return await self._check_job(condition, self.wait.job)
+
+    async def _find(self, wanted: Appears) -> Outcome | None:
+        name = JobName(wanted.name, wanted.deployed_ids)
+        found = await find_named(self._client, self.wait.place, name, is_repeat=self._has_looked_up)
+        self._has_looked_up, ended_after = True, wanted.cut_off(self._client.clock)
+        job = found.pick(ended_after)
+        doubt = found.doubt(wanted.name, job)
+        if job:
+            return Outcome(status="failed", reason=doubt) if doubt else Outcome(status="met", job=job)
+        self._log_once(
+            doubt or found.passed_over(ended_after) or f"There is no job named {wanted.name} in {self.wait.place}."
+        )
+        return None
+
+    async def _check_job(self, condition: JobCondition, job: Job, *, may_stop: bool = True) -> Outcome | None:
+        """Get the job, and do what the condition says."""
+        job = await (self._poller.get_job(self._client, job) if self._poller else self._client.get_job(job))
+        self._saw(job)
+        outcome = await self._judge(condition, job)
+        if outcome.status == "follow":
+            self._log.info("Job %s was replaced by %s, so the wait follows that one.", job, job.replaced_by_job_id)
+            successor = Job.at(job.place, job.replaced_by_job_id)
+            self._update(job=successor)
+            return await self._check_job(condition, successor)
+        if outcome.status in ("cancel", "drain"):
+            has_changed = may_stop and await self._stop(job, outcome.status)
+            return await self._check_job(condition, job, may_stop=False) if has_changed else None
+        if outcome.status == "waiting":
+            self._wait_on(job, outcome)
+            return None
+        return outcome.model_copy(update={"job": job})
+
+    async def _judge(self, condition: JobCondition, job: Job) -> Outcome:
+        return condition.judge(await self._observer.observe(job, condition.needs(job)))
+
+    async def _stop(self, job: Job, verb: str) -> bool:
+        """Ask Dataflow to cancel or drain the job. Returns whether its state may have changed."""
+        self._status = verb
+        try:
+            await self._client.request_state(job, states.DRAINED if verb == "drain" else states.CANCELLED)
+        except errors.JobStateError as refusal:
+            # Either it is not ready yet or it has just ended.
+            self._log_once(f"Job {job} does not take the request while it is {job.state_name}. It will be repeated.")
+            return "has terminated" in str(refusal)
+        self._status = ""
+        self._log.info("Asked Dataflow to %s job %s.", verb, job)
+        return True
+
+    async def _is_explained(self, outcome: Outcome) -> bool:
+        assert outcome.job is not None
+        try:
+            if await is_explained(self._client, outcome.job):
+                return True
+        except errors.DataflowError as error:
+            return not isinstance(error, (errors.TransientError, errors.NotFoundError))
+        self._log_once(f"Job {outcome.job} has not said why it failed. Its errors can take 50 s to come.")
+        return False
+
+    def _wait_on(self, job: Job, outcome: Outcome) -> None:
+        self._status = outcome.status
+        self._log_once(outcome.reason and f"Job {job}: {outcome.reason}")
+
+    def _saw(self, job: Job) -> None:
+        """Keep the job as last seen, and log its state if that is new."""
+        if job != self.wait.job:
+            self._update(job=job)
+        if self._logged == (job.id, job.current_state):
+            return
+        self._logged = (job.id, job.current_state)
+        if job.current_state == states.PAUSED:
+            self._log.warning("Job %s is PAUSED and needs a person to resume or cancel it: %s", job, job.url)
+        elif job.current_state and job.current_state not in states.PHASES:
+            self._log.warning("Job %s is %s, a state that this provider does not know.", job, job.state_name)
+        else:
+            self._log.info("Job %s is %s.", job, job.state_name)
+
+    def _count(self, refusals: Refusals) -> None:
+        self._refusals = refusals
+        if refusals.missing_since != self.wait.missing_since:
+            self._update(missing_since=refusals.missing_since)
+
+    def _update(self, **changes: object) -> None:
+        self.wait = self.wait.model_copy(update=changes)
+
+    def _log_once(self, reason: str) -> None:
+        if reason and reason != self._reason:
+            self._log.info("%s", reason)
+        self._reason = reason

@@ -1,0 +1,29 @@
+"""What a poll finds."""
+
+from typing import Annotated, Literal
+
+from dataflow_provider.core.job import Job
+from dataflow_provider.core.record import Json, Record, stored_as
+from dataflow_provider.waiting.message_cursor import MessageCursor
+
+
+class Outcome(Record):
+    """The result of one poll. That of a wait's last poll goes into the trigger's event, so it is a stored format.
+
+    It holds no text of the job's, as Airflow logs trigger events where the task's secrets are not masked.
+    """
+
+    # The first four end the wait. The others tell the wait loop what to do next: poll again, wait for the job that
+    # replaced this one, or ask Dataflow to stop the job.
+    status: Literal["met", "failed", "timed_out", "error", "waiting", "follow", "cancel", "drain"]
+    job: Job | None = None
+    # Why the wait failed, or why it goes on.
+    reason: str = ""
+    # For "error": the name of its class in `core.errors`.
+    error: str = ""
+    metric: Json | None = None
+    cursor: Annotated[MessageCursor | None, stored_as("tail")] = None
+    # The messages after `cursor` are left for the worker, which knows what to hide in them.
+    has_withheld_messages: bool = False
+    # For "timed_out": what became of the job, if the trigger had to cancel it.
+    aftermath: Annotated[str, stored_as("fate")] = ""

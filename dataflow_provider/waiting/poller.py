@@ -1,0 +1,184 @@
+"""Poll for all the waits of a triggerer that have the same connection, project and region.
+
+- Waits with the same poll interval are served together, in rounds. Other intervals have rounds of their own.
+- A round lists the active jobs if that takes fewer requests than getting each. A wait is then handed its job as
+  listed, which is enough to go on waiting but never decides the wait. One whose job is not listed calls Get Job.
+- The poller keeps no history: a wait can miss a state, as it can when it polls alone.
+- It logs nothing, and runs outside any task's context, so nothing of one task reaches another's log.
+"""
+
+import asyncio
+import contextvars
+import math
+from collections import defaultdict
+from collections.abc import AsyncIterator, Callable, Coroutine, Hashable
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from dataflow_provider.api.client import DataflowClient
+from dataflow_provider.api.transport import Transport
+from dataflow_provider.core import errors
+from dataflow_provider.core.job import Job, Place
+from dataflow_provider.waiting.listing_costs import ListingCosts
+
+T = TypeVar("T")
+
+# What a round hands a wait: its job as listed, the list's error, or None if the wait must get the job itself.
+ListedJob = Job | errors.DataflowError | None
+
+# Waits that are woken together run without a break, so they are woken this many at a time.
+_WAKES_AT_ONCE = 25
+# A first round is held back this long at most, so that the other waits of a restart can join it.
+_GATHERING_SECONDS = 1
+
+
+@dataclass(eq=False, slots=True)
+class _Subscriber:
+    job: Job
+    only_changes: bool
+    answer: asyncio.Future[ListedJob]
+
+    def tell(self, listed: ListedJob) -> None:
+        if not self.answer.done():
+            self.answer.set_result(listed)
+
+
+class SharedPoller:
+    def __init__(self, transport: Transport, place: Place) -> None:
+        self.transport = transport
+        self.users = 0
+        self._place = place
+        self._loop = asyncio.get_running_loop()
+        self._costs = ListingCosts()
+        self._subscribers: dict[float, set[_Subscriber]] = {}
+        self._gets: dict[Hashable, asyncio.Task[Job]] = {}
+        self._tasks: set[asyncio.Task[Any]] = set()
+
+    async def next_round(
+        self, job: Job, interval: float, *, due_in: float, only_changes: bool, at_most: float | None
+    ) -> ListedJob:
+        """Sleep until the next round, and return what it found for the job.
+
+        :param due_in: Seconds until the first round, if no other wait has this interval yet.
+        :param only_changes: Sleep on through the rounds that list the job with the same state and type.
+        :param at_most: Return None after this many seconds.
+        """
+        if interval not in self._subscribers:
+            self._subscribers[interval] = set()
+            first_round_in = max(due_in, min(interval / 10, _GATHERING_SECONDS))
+            self._spawn(self._run_rounds(interval, self._loop.time() + first_round_in))
+        subscribers = self._subscribers[interval]
+        subscriber = _Subscriber(job, only_changes, self._loop.create_future())
+        subscribers.add(subscriber)
+        alarm = None if at_most is None else self._loop.call_later(at_most, subscriber.tell, None)
+        try:
+            return await subscriber.answer
+        finally:
+            subscribers.discard(subscriber)
+            if alarm:
+                alarm.cancel()
+
+    async def get_job(self, client: DataflowClient, job: Job) -> Job:
+        """Get a job. Waits on the same job share the call, which goes on if one of them is cancelled."""
+        key = (job.id, client.request_timeout)
+        if key not in self._gets or self._gets[key].done():
+            task = self._gets[key] = self._spawn(client.get_job(job))
+            task.add_done_callback(lambda done: self._gets.get(key) is done and self._gets.pop(key))
+        return await asyncio.shield(self._gets[key])
+
+    async def aclose(self) -> None:
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+        await self.transport.aclose()
+
+    def _spawn(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+        task = contextvars.Context().run(self._loop.create_task, work)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+        # Marks a failure as seen, in case every wait has left by then.
+        task.add_done_callback(lambda done: done.cancelled() or done.exception())
+        return task
+
+    async def _run_rounds(self, interval: float, epoch: float) -> None:
+        subscribers = self._subscribers[interval]
+        number = -math.inf
+        try:
+            while True:
+                number = max(number + 1, math.ceil((self._loop.time() - epoch) / interval))
+                await asyncio.sleep(epoch + number * interval - self._loop.time())
+                if not subscribers:
+                    return
+                await self._round(subscribers)
+        finally:
+            # Should a round ever crash, its waits get their jobs themselves, and start new rounds.
+            del self._subscribers[interval]
+            for subscriber in subscribers:
+                subscriber.tell(None)
+
+    async def _round(self, subscribers: set[_Subscriber]) -> None:
+        unseen: defaultdict[str, list[_Subscriber]] = defaultdict(list)
+        for subscriber in subscribers:
+            unseen[subscriber.job.id].append(subscriber)
+        jobs = [waits[0].job for waits in unseen.values()]
+        failure = None
+        if budget := self._costs.page_budget(jobs, self._loop.time()):
+            failure = await self._list(unseen, budget)
+        for count, waits in enumerate(unseen.values(), 1):
+            for subscriber in waits:
+                subscriber.tell(failure)
+            if count % _WAKES_AT_ONCE == 0:
+                await asyncio.sleep(0)
+
+    async def _list(self, unseen: dict[str, list[_Subscriber]], budget: int) -> errors.DataflowError | None:
+        """List the active jobs, and remove each from `unseen`. Returns the error, if Get Job would meet it too."""
+        pages, is_whole = 0, True
+        try:
+            async for page in DataflowClient(self.transport, attempts=2).job_pages(self._place, "ACTIVE"):
+                pages += 1
+                await _hand_out(page, unseen)
+                if not unseen or pages >= budget:
+                    is_whole = not unseen
+                    break
+        except errors.DataflowError as error:
+            return None if self._costs.should_get_after(error, self._loop.time()) else error
+        missing = [waits[0].job for waits in unseen.values()]
+        self._costs.learn(pages, missing, self._loop.time(), is_whole=is_whole)
+        return None
+
+
+async def _hand_out(page: list[Job], unseen: dict[str, list[_Subscriber]]) -> None:
+    woken = 0
+    for listed in page:
+        for subscriber in unseen.pop(listed.id, ()):
+            known = subscriber.job
+            if not subscriber.only_changes or (known.current_state, known.type) != (listed.current_state, listed.type):
+                subscriber.tell(listed)
+                woken += 1
+        if woken >= _WAKES_AT_ONCE:
+            woken = 0
+            await asyncio.sleep(0)
+
+
+_pollers: dict[Hashable, SharedPoller] = {}
+
+
+@asynccontextmanager
+async def shared_poller(
+    identity: Hashable, place: Place, new_transport: Callable[[], Transport]
+) -> AsyncIterator[SharedPoller]:
+    """The poller for a place and for the credentials that `identity` names. It closes when its last wait leaves."""
+    key = (asyncio.get_running_loop(), identity, place)
+    if key not in _pollers:
+        _pollers[key] = SharedPoller(new_transport(), place)
+    poller = _pollers[key]
+    poller.users += 1
+    try:
+        yield poller
+    finally:
+        poller.users -= 1
+        if not poller.users:
+            # Unregistered first, so that nobody joins one that is closing.
+            del _pollers[key]
+            await asyncio.shield(poller.aclose())

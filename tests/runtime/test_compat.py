@@ -1,0 +1,115 @@
+"""Airflow's private API, as the compat module uses it. A failure here means that Airflow has changed it."""
+
+import importlib
+import inspect
+
+import pytest
+from airflow.providers.common.compat.sdk import DAG, BaseNotifier, BaseOperator, task
+
+from dataflow_provider.operators import DataflowGetJobOperator
+from dataflow_provider.runtime import compat
+from tests.support.versions import AIRFLOW
+
+airflow3 = pytest.mark.skipif(AIRFLOW < (3, 0), reason="Airflow 3 only")
+
+
+class Probe(compat.CompatOperator):
+    own_fields = {"own": None}  # noqa: RUF012
+    template_fields = ("own", "other")
+
+    def __init__(self, *, own=None, other=None, **kwargs):
+        super().__init__(**kwargs)
+        self.own, self.other, self.is_mapped_instance = own, other, compat.is_mapped_instance(self)
+
+    def render_own_fields(self, names, context, resolved_ids):
+        self.own = [names, self.own]
+
+    def on_deferral_timeout(self, context):
+        return "timed out"
+
+    def execute(self, context):
+        mapped = sorted(compat.mapped_arguments(self))
+        shared = compat.partial_arguments(self)["other"] if mapped else None
+        return [self.own, self.other, self.is_mapped_instance, mapped, shared]
+
+
+def test_own_fields_are_left_to_the_operator_whether_it_is_mapped_or_not(run_dag):
+    with DAG("probe") as dag:
+        Probe(task_id="plain", own="{{ 1 }}", other="{{ 2 }}")
+        Probe.partial(task_id="mapped", other="{{ 2 }}").expand(own=["{{ 1 }}"])
+
+    run = run_dag(dag)
+
+    assert run["plain"].value == [[["own"], "{{ 1 }}"], "2", False, [], None]
+    assert run["mapped", 0].value == [[["own"], "{{ 1 }}"], "2", True, ["own"], "{{ 2 }}"]
+
+
+def test_a_mapped_task_shows_its_class_and_its_arguments():
+    with DAG("probe"):
+        partial = Probe.partial(task_id="mapped", other="a")
+        compat.kwargs_of(partial)["other"] = "b"
+        mapped = partial.expand(own=["c", "d"])
+
+    assert compat.class_of(mapped) is Probe
+    assert compat.argument_values(mapped, {}, "other") == ["b"]
+    assert compat.argument_values(mapped, {}, "own") == [None, "c", "d"]
+
+
+def test_airflow_resumes_a_deferral_that_timed_out_through_resume_execution():
+    scheduler = importlib.import_module("airflow.jobs.scheduler_job_runner")
+    trigger = importlib.import_module("airflow.models.trigger")
+    check = inspect.getsource(scheduler.SchedulerJobRunner.check_trigger_timeouts)
+    reason = trigger.TriggerFailureReason.TRIGGER_TIMEOUT if AIRFLOW >= (3, 0) else "Trigger/execution timeout"
+
+    assert "TRIGGER_TIMEOUT" in check or reason in check
+    assert "__fail__" in inspect.getsource(BaseOperator.resume_execution).replace("TRIGGER_FAIL_REPR", "__fail__")
+    assert Probe(task_id="probe").resume_execution("__fail__", {"error": reason}, {}) == "timed out"
+
+
+def test_a_copy_of_a_notifier_renders_each_field_with_its_own_context():
+    class Notifier(BaseNotifier):
+        template_fields = ("first", "second")
+        first = second = "{{ shown }}"
+
+        def notify(self, context):
+            pass
+
+    dag, notifier = DAG("probe", render_template_as_native_obj=True), Notifier()
+    clone = compat.copy_of_notifier(notifier, dag, lambda given, field: {**given, "shown": len(field)}, "shown")
+    clone.render_template_fields({"dag": dag})
+
+    assert (clone.first, clone.second, notifier.first) == ("5", "6", "{{ shown }}")
+
+
+def test_a_running_task_reads_its_state_its_xcom_and_its_first_poke(run_dag):
+    with DAG("probe") as dag:
+
+        @task
+        def probe():
+            context = compat.current_context()
+            context["ti"].xcom_push(key="key", value="value")
+            xcom = compat.read_xcom(compat.key_of(context["ti"]), "key")
+            return [compat.task_state(context["ti"]), xcom, compat.first_poke(context)]
+
+        probe()
+
+    assert run_dag(dag)["probe"].value == ["running", "value", None]
+
+
+def test_outside_a_task_states_and_xcoms_come_from_the_database(dataflow, run_dag):
+    with DAG("probe") as dag:
+        DataflowGetJobOperator(task_id="get", job_id=dataflow.add_job("sales").id)
+    run_id = run_dag(dag).run_id
+
+    assert compat.task_states({"dag": dag, "run_id": run_id}) == {("get", -1): "success"}
+    assert compat.read_xcom(compat.TaskKey("probe", "get", run_id, -1), "jobName") == "sales"
+
+
+@airflow3
+def test_airflow_still_has_the_names_that_tell_a_process_its_role():
+    supervisor = importlib.import_module("airflow.sdk.execution_time.supervisor")
+
+    assert "SUPERVISOR_COMMS" in inspect.get_annotations(compat.task_runner)
+    assert callable(supervisor.in_process_api_server)
+    if AIRFLOW >= (3, 2):
+        assert "_AIRFLOW_PROCESS_CONTEXT" in inspect.getsource(supervisor)
