@@ -84,7 +84,7 @@ def _failure_of_task(context: Any, key: TaskKey, reason: str) -> Failure | None:
     if stored := compat.read_xcom(key, FAILURE_KEY):
         failure = Failure.model_validate(stored)
     elif stored := compat.read_xcom(key, JOB_KEY):
-        failure = _read_failure(stored, reason, _mask_for(context, key))
+        failure = _read_failure(stored, reason, _mask_for(context, key, stored["job"]["id"]))
     else:
         failure = None
     if not (failure and failure.aftermath) and (outage := compat.read_xcom(key, OUTAGE_KEY)):
@@ -106,13 +106,14 @@ def _with_outages(context: Any, failure: Failure) -> Failure:
     return failure
 
 
-def _mask_for(context: Any, key: TaskKey) -> Mask:
+def _mask_for(context: Any, key: TaskKey, job_id: str) -> Mask:
     """A mask that knows the parameters of the task and of the launches before it."""
     mask = Mask(compat.redact)
     # Under `dag.test()`, a DAG's callback has a serialized DAG. The job's own description is then all there is.
     with suppress(Exception):
         for task in upstream.nearest_first(context["dag"].get_task(key.task_id)):
-            upstream.learn_parameters_of_task(task, context, mask)
+            if upstream.learn_parameters_of_task(task, context, mask) and task.task_id == key.task_id:
+                mask.known.add(job_id)
     return mask
 
 

@@ -23,14 +23,19 @@ async def find_named(
     jobs = {job.id: job for job in listed if name.is_certain(job) or name.resembles(job)}
     # Only Get Job shows labels, and a list can leave a queued job out.
     unsure = [job for job in jobs.values() if not name.is_certain(job) and not job.is_batch]
-    ids = {*(() if is_repeat else name.deployed_ids), *([name.replaces] if name.replaces[:1].isdecimal() else ())}
+    ids = {
+        *(() if is_repeat else name.deployed_ids),
+        *([name.replaces] if name.replaces and not name.replaces_by_name else ()),
+    }
     unlisted = [Job.at(place, job_id) for job_id in ids - jobs.keys()]
     jobs |= {job.id: job for job in await get_each(client, unsure + unlisted)}
     if (found := name.sort_out(list(jobs.values()))).active or not with_ended:
         return found
 
     # Second, so that a job that ends between the two lists is in this one.
-    ended = await _last_ended(client, place, {name.given, name.fitted})
+    ended = await _last_ended(
+        client, place, {name.given, name.fitted, *([name.replaces] if name.replaces_by_name else ())}
+    )
     if not is_repeat and not any(job.is_batch for job in ended):
         ended += await get_each(client, await _last_ended(client, place, set(name.colours)))
     return name.sort_out(list((jobs | {job.id: job for job in ended}).values()))

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Mapping
 from urllib.parse import quote
 
+from dataflow_provider.core.job import Job
 from dataflow_provider.core.text import without_middle
 
 # For each parameter that must be hidden, the start and end of each part that is a secret by itself.
@@ -41,6 +42,12 @@ class Mask:
         self.described: set[str] = set()
         # The ids of the jobs for which the upstream task has been looked for.
         self.traced: set[str] = set()
+        # The ids of the jobs whose parameters it has, from either source.
+        self.known: set[str] = set()
+
+    def covers(self, job: Job) -> bool:
+        """Whether the job's text may be shown. Dataflow describes no parameters for a job that failed to start."""
+        return job.id in self.known or bool(job.type) or not job.has_ended
 
     def learn_launch(self, parameters: Mapping[str, str]) -> None:
         self.spans = self.spans or {}
@@ -52,6 +59,8 @@ class Mask:
     def learn_description(self, job_id: str, options: Mapping[str, str], spans: Spans) -> None:
         """Learn a job's parameters from its DESCRIPTION view. `spans` come from a worker, which knows more secrets."""
         self.described.add(job_id)
+        if options:
+            self.known.add(job_id)
         for key, value in options.items():
             if key in spans or not _BEAMS_OWN.fullmatch(key.replace("_", "").lower()):
                 self._learn(key, value, spans.get(key, []))

@@ -37,6 +37,16 @@ class JobName:
     def label(self) -> str:
         return digest(self.fitted)
 
+    @property
+    def replaces_by_name(self) -> bool:
+        """An id starts with a digit, and a name with a letter."""
+        return self.replaces[:1].isalpha()
+
+    def is_only_replaced(self, job: Job) -> bool:
+        """Whether nothing but `replaces` says that the job is meant."""
+        is_deployed = job.id in self.deployed_ids or job.name in (self.given, self.fitted) or self.is_in_labels(job)
+        return self.replaces in (job.id, job.name) and not is_deployed
+
     def is_certain(self, job: Job) -> bool:
         """Whether the job is meant, going only by what a list shows."""
         return job.id in (*self.deployed_ids, self.replaces) or job.name in (self.given, self.replaces or self.given)

@@ -22,7 +22,7 @@ class Action(Enum):
     WATCH = auto()
     # Drain the job that this deploy replaces.
     DRAIN_OLD = auto()
-    # Drain a bad job that an earlier try or another deploy left.
+    # Drain a job that is one too many, such as a bad one that an earlier try or another deploy left.
     DRAIN_BAD = auto()
     ROLL_BACK = auto()
     SUCCEED = auto()
@@ -31,6 +31,7 @@ class Action(Enum):
     FAIL_BATCH = auto()
     FAIL_RIVAL = auto()
     FAIL_LOOK_ALIKE = auto()
+    FAIL_REPLACES_AGAIN = auto()
     FAIL_NO_FREE_NAME = auto()
     FAIL_LOSSY_DRAIN = auto()
 
@@ -108,6 +109,8 @@ class Plan:
             came_later = job.id not in self.handover.found and job.created > self.handover.began
             if came_later and self.owner.ownership(job) is Ownership.FOREIGN:
                 return Step(Action.FAIL_RIVAL, job)
+            if self._has_name_of_replaced_job(job):
+                return Step(Action.FAIL_REPLACES_AGAIN, job)
         for job in others:
             if job.is_starting or not job.is_streaming:
                 return Step(Action.AWAIT_START, job)
@@ -118,11 +121,19 @@ class Plan:
                 return Step(Action.DRAIN_BAD if was_bad else Action.DRAIN_OLD, job)
         if len(others) < 2:
             return None
-        # An overlap that another deploy has not finished. Finish it as that one would.
         oldest, latest = others[0], others[-1]
+        if self.name.is_only_replaced(latest):
+            return Step(Action.DRAIN_BAD, latest)
+        # An overlap that another deploy has not finished. Finish it as that one would.
         if latest.id not in is_stable:
             return Step(Action.WATCH, latest)
         return Step(Action.DRAIN_OLD, oldest) if is_stable[latest.id] else Step(Action.DRAIN_BAD, latest)
+
+    def _has_name_of_replaced_job(self, job: Job) -> bool:
+        """Once a deploy has succeeded, the job that `replaces` named is gone, and one of that name is another job."""
+        has_succeeded = any(entry.is_stable for entry in self.deployed.jobs.values())
+        is_chosen = job.id == self.handover.job_id or job.id in self.handover.drains
+        return has_succeeded and not is_chosen and self.name.replaces_by_name and self.name.is_only_replaced(job)
 
     def _replace(self, old: Job | None) -> Step:
         if old and self.keep_settings and self.deployed.settings_of(old) == self.keep_settings:

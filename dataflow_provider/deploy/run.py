@@ -19,6 +19,7 @@ from dataflow_provider.deploy.unstable import fail_unstable
 from dataflow_provider.jobs.lookup import namesakes_of
 from dataflow_provider.jobs.stop import cancel_if_overdue
 from dataflow_provider.launch.earlier_jobs import find_earlier_jobs, owner_of, warn_if_unlabelled
+from dataflow_provider.launch.kill_handler import handling_kill
 from dataflow_provider.launch.ownership import Ownership
 from dataflow_provider.launch.request import LaunchRequest
 from dataflow_provider.launch.send import adopt, prepare, send, wait_for_room
@@ -37,10 +38,12 @@ _REFUSALS = {
     Action.FAIL_LOOK_ALIKE: "Job {job} is active, and nothing shows whether it is an earlier release of {name}. It "
     'was left alone, and nothing was launched. To replace it, set replaces="{job.id}". If it is unrelated, set '
     "replaces=False.",
+    Action.FAIL_REPLACES_AGAIN: "Job {job} has the name in replaces, but {name} has been deployed before, so it may "
+    'be a later job of that name. It was left alone. To replace it, set replaces="{job.id}". If not, remove replaces.',
     Action.FAIL_NO_FREE_NAME: "No name is free for the new job, as other jobs hold {name}. Choose another job_name.",
 }
 _OUTAGE = (
-    "Nothing serves {name}: none of its jobs is running, and no new one has been launched. "
+    "Nothing serves {name}: none of its jobs is running, and none is starting. "
     "Only this task launches one, so unpause its DAG if that is paused, or clear the task if it has ended."
 )
 
@@ -56,7 +59,8 @@ def deploy(task: TaskRun, arguments: DeployArguments) -> Json:
         name = fitted_job_name(request.job_name)
         return _result(Job.at(task.place, "").model_copy(update={"name": name}), "unchanged")
     try:
-        return _Deploy(task, arguments, request).run()
+        with handling_kill(task):
+            return _Deploy(task, arguments, request).run()
     except errors.DataflowError as error:
         error.aftermath = progress.outage
         raise
@@ -111,6 +115,11 @@ class _Deploy:
         listed = [job for job in namesakes.active if job.id not in {job.id for job in own}]
         seen = own + task.call(lambda client: get_each(client, listed), was_seen=True)
         if handover is None:
+            if name.replaces and not (seen or namesakes.last_ended or deployed.jobs):
+                raise errors.InvalidInputError(
+                    f"replaces is {name.replaces!r}, but no job in {place} has that id or exact name, so nothing was "
+                    "launched. Correct it, or remove it if there is no job to replace."
+                )
             self._begin(seen, None if namesakes.active else namesakes.last_ended)
         self.plan = Plan(
             name=name,

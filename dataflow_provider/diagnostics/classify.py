@@ -142,6 +142,15 @@ class Finding(NamedTuple):
     kind: Kind
     line: str
 
+    @property
+    def without_values(self) -> str:
+        """Only the exception's name, or Dataflow's own fixed words."""
+        exception = (
+            re.search(r"[\w.$]*(?:Error|Exception)\b", self.line) if self.kind.worth is Worth.EXCEPTION else None
+        )
+        named = exception[0] if exception else next((each for each in self.kind.fragments if each in self.line), "")
+        return f"{named} [the text is not shown]".strip()
+
 
 def diagnose(error: str) -> Finding:
     text = _PREAMBLE.sub("", error.strip())

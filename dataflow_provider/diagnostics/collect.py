@@ -70,6 +70,7 @@ async def collect_failure(
         evidence.unread = f"{reading} could not be read in full. {_why_unread(error)}"
     # Masked before they are cut to size, as half a secret is no longer recognised.
     evidence.errors = {mask(error): count for error, count in evidence.errors.items()}
+    evidence.is_withheld = not mask.covers(evidence.job or job)
     return describe(reason, evidence)
 
 

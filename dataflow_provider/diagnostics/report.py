@@ -3,14 +3,20 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from dataflow_provider.api import messages
 from dataflow_provider.core import states
 from dataflow_provider.core.failure import Failure
 from dataflow_provider.core.job import Job
+from dataflow_provider.core.masking import Mask
 from dataflow_provider.core.text import one_line, shorten, without_middle
 from dataflow_provider.diagnostics import classify
 
 _MOST_ERRORS = 10
 _LONGEST_ERROR = 4000
+_WITHHELD = (
+    "The job failed to start, and its errors may quote parameters that this task does not know and so cannot hide. "
+    "Read them in the job's logs."
+)
 
 
 @dataclass
@@ -24,6 +30,8 @@ class Evidence:
     unread: str = ""
     # Errors alone do not fail a job, as work is retried. Unless this is set, they explain only one that FAILED.
     blames_errors: bool = False
+    # Whether the job's text may quote parameters that could not be masked.
+    is_withheld: bool = False
 
     @property
     def is_at_fault(self) -> bool:
@@ -51,16 +59,23 @@ def describe(reason: str, evidence: Evidence | None = None) -> Failure:
     unread = evidence.unread
     if evidence.is_at_fault and not unread and (finding is None or finding.kind.worth is classify.Worth.NOTHING):
         unread = "Dataflow gave no reason, in the job's messages or in the end of its logs."
+    errors = list(classify.ranked(evidence.errors))[:_MOST_ERRORS]
+    if evidence.is_withheld and finding:
+        finding, errors, unread = finding._replace(line=finding.without_values), [], f"{_WITHHELD} {unread}".strip()
     return Failure(
         reason=shorten(reason, _LONGEST_ERROR),
         cause=one_line(finding.line if finding else reason),
         hint=finding.kind.hint if finding else "",
-        errors=tuple(
-            without_middle(error, _LONGEST_ERROR) for error in list(classify.ranked(evidence.errors))[:_MOST_ERRORS]
-        ),
+        errors=tuple(without_middle(error, _LONGEST_ERROR) for error in errors),
         unread=unread,
         job=evidence.job,
     )
+
+
+def shown_message(job: Job, importance: str, text: str, mask: Mask) -> str:
+    """A job's message as a log or a result may have it."""
+    is_safe = importance != messages.ERROR or mask.covers(job)
+    return mask.message(text) if is_safe else classify.diagnose(text).without_values
 
 
 def _best_finding(evidence: Evidence) -> classify.Finding | None:

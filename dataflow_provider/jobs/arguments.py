@@ -22,7 +22,7 @@ class JobArguments(TaskArguments):
     """Arguments of a task that works on one existing job. Give `job_id` or `job_name`.
 
     :param job_id: The job's id, or a whole result such as `launch.output`, which brings its project and region.
-    :param job_name: The name that the job was launched or deployed under. It means the job of an upstream task,
+    :param job_name: The name that the job was launched or deployed under. It means the job that this run launched,
         else the active job, else the last that ended after `ended_after`.
     :param ended_after: With `job_name`: jobs that ended earlier do not count. By default, the start of this DAG run.
     """
@@ -67,10 +67,6 @@ class StopArguments(JobArguments):
             raise InvalidInputError(f"job_id is {job.id!r}, a name, so missing_ok would always pass. Use job_name.")
         if known(self.requested_state) == states.CANCELLED and self.has("cancel_after"):
             raise InvalidInputError("cancel_after limits a drain. Remove it, or request DRAINED.")
-
-    @property
-    def could_pass_in_wrong_region(self) -> bool:
-        return not self.job.id
 
 
 class MetricsArguments(JobArguments):

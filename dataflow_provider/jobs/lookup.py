@@ -1,5 +1,6 @@
 """From `job_id` or `job_name` to the task's one job."""
 
+import functools
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from typing import TypeVar
@@ -13,8 +14,9 @@ from dataflow_provider.core.labels import DAG_LABEL, RUN_LABEL, TASK_LABEL
 from dataflow_provider.core.names import fitted_job_name
 from dataflow_provider.core.namesakes import JobName, Namesakes
 from dataflow_provider.runtime import upstream
+from dataflow_provider.runtime.stored import wait_key
 from dataflow_provider.runtime.task_run import TaskRun
-from dataflow_provider.waiting.conditions import Appears
+from dataflow_provider.waiting.conditions import Appears, Starts
 
 T = TypeVar("T")
 
@@ -29,6 +31,11 @@ def find_job(task: TaskRun, choice: JobChoice, *, to_stop: bool = False) -> Job:
         return job
     wanted = _wanted(task, choice)
     found = namesakes_of(task, JobName(wanted.name, wanted.deployed_ids), retry_refusals=to_stop)
+    if to_stop and not found.active and (queued := [job for job in found.look_alikes if not job.type]):
+        # Only once they start do they show whether they are streams, and whose.
+        for each in queued:
+            task.wait_until(Starts(), each)
+        found = namesakes_of(task, JobName(wanted.name, _wanted(task, choice).deployed_ids))
     ended_after = wanted.cut_off(task.client.clock)
     job = found.pick(ended_after)
     if doubt := found.doubt(choice.name, job):
@@ -57,7 +64,14 @@ def namesakes_of(task: TaskRun, name: JobName, *, with_ended: bool = True, retry
 
 def wait_for_job_to_exist(task: TaskRun, choice: JobChoice) -> Job:
     """Find the task's job. If it is chosen by name, wait until there is one."""
-    return _known(task, choice) or _take(task, task.wait_until(_wanted(task, choice)))
+    if job := _known(task, choice):
+        return job
+    progress = task.progress
+    while (outcome := task.wait(wanted := _wanted(task, choice))).status == "look_alike":
+        # A deploy may have launched it since the wait began. The next wait has the deploy's saved ids.
+        progress.look_alikes |= {outcome.reason}
+        del progress.outcomes[wait_key("", dict(wanted))]
+    return _take(task, task.raise_unless_met(outcome))
 
 
 def read_job(task: TaskRun, choice: JobChoice) -> Job:
@@ -87,9 +101,9 @@ def adding_aftermath(task: TaskRun) -> Iterator[None]:
 
 
 def _task_to_clear(task: TaskRun, job: Job) -> str:
-    if launched := upstream.find_launch(task.context, lambda other: other.id == job.id):
-        launcher = launched[0].task_id
-    elif TASK_LABEL in job.labels:
+    if launch := next(upstream.find_launches(task.context, lambda other: other.id == job.id), None):
+        launcher = launch.task.task_id
+    elif job.labels.get(TASK_LABEL):
         launcher = f"{job.labels[TASK_LABEL]} of DAG {job.labels.get(DAG_LABEL)}, run {job.labels.get(RUN_LABEL)}"
     else:
         return ""
@@ -107,13 +121,22 @@ def _known(task: TaskRun, choice: JobChoice) -> Job | None:
 
 def _launched_in_this_run(task: TaskRun, choice: JobChoice) -> Job | None:
     names = (choice.name, fitted_job_name(choice.name))
-    launched = upstream.find_launch(task.context, lambda job: job.name in names and job.place == task.place)
-    if launched is None:
-        return None
-    job = read_about(task, launched[1], lambda client: client.get_job(launched[1]))
-    is_too_old = job.has_ended and choice.ended_after and job.in_state_since <= choice.ended_after
-    # A streaming job hands its name on to the job that replaces it.
-    return None if is_too_old or job.current_state in (states.UPDATED, states.DRAINED) else job
+    for launch in upstream.find_launches(task.context, lambda job: job.name in names and job.place == task.place):
+        job = read_about(task, launch.job, functools.partial(DataflowClient.get_job, job=launch.job))
+        if not job.has_ended:
+            return job
+        if launch.is_upstream:
+            is_too_old = choice.ended_after and job.in_state_since <= choice.ended_after
+            return None if is_too_old or _has_handed_name_on(task, choice, job) else job
+    return None
+
+
+def _has_handed_name_on(task: TaskRun, choice: JobChoice, ended: Job) -> bool:
+    """A batch job is one piece of work. The name of any other job that has ended goes to the stream that follows it."""
+    if ended.is_batch or ended.current_state in (states.UPDATED, states.DRAINED):
+        return not ended.is_batch
+    found = namesakes_of(task, JobName(choice.name, _wanted(task, choice).deployed_ids), with_ended=False)
+    return any(job.is_streaming or ended.is_streaming for job in (*found.active, *found.look_alikes))
 
 
 def _wanted(task: TaskRun, choice: JobChoice) -> Appears:
@@ -122,6 +145,7 @@ def _wanted(task: TaskRun, choice: JobChoice) -> Appears:
         deployed_ids=tuple(task.state.load_deployed(task.place, fitted_job_name(choice.name)).jobs),
         ended_after=choice.ended_after or task.this_try.run_started,
         is_on_our_clock=choice.ended_after is None,
+        known_look_alikes=task.progress.look_alikes,
     )
 
 

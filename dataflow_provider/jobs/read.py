@@ -7,6 +7,7 @@ from dataflow_provider.api.messages import Message
 from dataflow_provider.api.metrics import read_metrics
 from dataflow_provider.core.record import Json
 from dataflow_provider.diagnostics.collect import learn_parameters
+from dataflow_provider.diagnostics.report import shown_message
 from dataflow_provider.jobs.arguments import (
     JobArguments,
     ListJobsArguments,
@@ -59,7 +60,7 @@ def list_job_messages(task: TaskRun, arguments: MessagesArguments) -> Json:
         await learn_parameters(client, job, mask)
         async for page in client.message_pages(job, arguments.minimum_importance, arguments.since, arguments.until):
             for message in map(Message.from_api, page.get("jobMessages", [])):
-                yield message._replace(text=mask.message(message.text)).result()
+                yield message._replace(text=shown_message(job, message.importance, message.text, mask)).result()
 
     found = read_about(task, job, lambda client: _first(masked(client), arguments.max_items + 1))
     return _listing("message", found, arguments.max_items)

@@ -1,7 +1,6 @@
 """The arguments of a launch."""
 
 import json
-from collections.abc import Mapping
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -66,8 +65,8 @@ def fitted_environment(value: object) -> object:
     return found | {key: fitted_labels(found[key]) for key in found if BY_SPELLING.get(key) == LABELS}
 
 
-def _fitted_shared_settings(value: Mapping[str, Any]) -> Json:
-    return {name: TemplateArguments.fields[name].fit(setting) for name, setting in value.items()}
+def _fitted_shared_settings(levels: list[Json]) -> list[Json]:
+    return [{name: TemplateArguments.fields[name].fit(setting) for name, setting in each.items()} for each in levels]
 
 
 def request_argument(read: Reader[T], default: object = None, **options: Any) -> T:
@@ -116,8 +115,8 @@ class TemplateArguments(TaskArguments):
     environment: Json = request_argument(read_environment, on_empty=OnEmpty.ASK_READER, fit=fitted_environment)
     wait: bool = argument(values.flag, False)
     validate_only: bool = argument(values.flag, False)
-    # What `default_args` has of `environment` and its shortcuts.
-    shared_settings: Json = request_argument(
+    # What each level of `default_args` has of `environment` and its shortcuts.
+    shared_settings: list[Json] = request_argument(
         read_shared, on_empty=OnEmpty.ASK_READER, fit=_fitted_shared_settings, is_public=False
     )
 
@@ -134,10 +133,6 @@ class TemplateArguments(TaskArguments):
         assert self.source is not None
         settings = checked_environment(vars(self), self.source)
         return LaunchRequest(self.source, self.job_name or "", self.parameters, settings)
-
-    @property
-    def could_pass_in_wrong_region(self) -> bool:
-        return True
 
 
 class LaunchArguments(TemplateArguments):

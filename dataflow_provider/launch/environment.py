@@ -105,23 +105,26 @@ def read_environment(value: object) -> Json:
     return found
 
 
-def read_shared(value: object) -> Json:
-    """`environment` and the shortcut arguments, as `default_args` has them."""
+def read_shared(value: object) -> list[Json]:
+    """`environment` and the shortcut arguments, as each level of `default_args` has them, the DAG's first."""
     readers = {
         "environment": read_environment,
         **{argument: SHARED_FIELDS[name] for argument, name in SHORTCUTS.items()},
     }
-    return {key: values.read(f"[{key!r}]", readers[key], item) for key, item in values.mapping(value).items()}
+    levels = values.several(values.mapping)(value)
+    return [{key: values.read(f"[{key!r}]", readers[key], item) for key, item in level.items()} for level in levels]
 
 
 def merged(arguments: Mapping[str, Any], source: Source | None) -> Json:
     """The task's settings over the shared ones. `source` is None while the kind of template is not known."""
-    shared = arguments.get("shared_settings") or {}
-    # Airflow has also filled in, from `default_args`, each argument that the task left out.
-    own = {name: value for name, value in arguments.items() if name not in shared or value != shared[name]}
-    settings = _of_one_level(shared)
-    for name, setting in _of_one_level(own).items():
-        settings[name] = _over(settings.get(name), setting)
+    settings: Json = {}
+    inherited: Json = {}
+    for level in (*arguments.get("shared_settings", ()), arguments):
+        # Airflow has filled in, from the levels before, each argument that this one left out.
+        own = {name: value for name, value in level.items() if name not in inherited or value != inherited[name]}
+        inherited |= level
+        for name, setting in _of_one_level(own).items():
+            settings[name] = _over(settings.get(name), setting)
     settings = {name: setting for name, setting in settings.items() if setting is not None}
     _check(settings, source)
     return settings

@@ -1,22 +1,43 @@
 """Notice that Airflow has ended a launch or a deploy while it is on its worker."""
 
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from dataflow_provider.launch.cancel_on_kill import WANTS_ITS_JOB, cancel_from_worker
 from dataflow_provider.runtime import compat
 from dataflow_provider.runtime.stored import Clear
-from dataflow_provider.runtime.task_run import TaskRun
+from dataflow_provider.runtime.task_run import Suspended, TaskRun
 
 # Airflow kills the worker about five seconds after its signal.
 _HANDLER_SECONDS = 3
 
 
-class KillHandler:
+@contextmanager
+def handling_kill(task: TaskRun) -> Iterator[None]:
+    """Cancel the job if Airflow ends the task during this block, be that an operator or code that uses the hook."""
+    handler = _KillHandler(task)
+    try:
+        with compat.calling_on_kill(task.context, handler.on_signal):
+            yield
+    except compat.AirflowTaskTimeout:
+        handler.must_cancel = True
+        raise
+    except Suspended:
+        # No trigger would run for a task that was ended since it began, and so none would cancel its job.
+        if task.arguments.cancel_on_kill and task.progress.has_sent:
+            handler.read_state()
+        raise
+    finally:
+        handler.finish()
+
+
+class _KillHandler:
     """Airflow's signal gives no reason. The task's state tells whether a user acted or the worker was evicted."""
 
     def __init__(self, task: TaskRun) -> None:
         self._task = task
-        self._must_cancel = False
+        self.must_cancel = False
         self._thread: threading.Thread | None = None
 
     def on_signal(self) -> None:
@@ -26,11 +47,11 @@ class KillHandler:
             self._thread.start()
             self._thread.join(_HANDLER_SECONDS)
 
-    def before_leaving(self, *, has_timed_out: bool) -> None:
+    def finish(self) -> None:
         """Cancel the job if that is still due, as for a launch that was in flight when the signal came."""
         if self._thread:
             self._thread.join()
-        if self._must_cancel or has_timed_out:
+        if self.must_cancel:
             cancel_from_worker(self._task)
 
     def read_state(self) -> str | None:
@@ -43,10 +64,10 @@ class KillHandler:
             return "running"
         if state != "running":
             task.killed.set()
-        self._must_cancel = state not in WANTS_ITS_JOB
+        self.must_cancel = state not in WANTS_ITS_JOB
         if state == "restarting":
             task.state.save(Clear(retry_group=task.this_try.retry_group, try_number=task.this_try.try_number))
-        if self._must_cancel and task.arguments.cancel_on_kill and (job := task.progress.job):
+        if self.must_cancel and task.arguments.cancel_on_kill and (job := task.progress.job):
             # Said first, as a job that is starting can refuse a cancel for longer than this worker lives.
             task.log.warning(
                 "Airflow is ending this worker. If no line below says what became of the job, check %s", job.url
@@ -55,9 +76,9 @@ class KillHandler:
 
     def _after_signal(self) -> None:
         state = self.read_state()
-        if self._must_cancel:
-            # With no job yet, the launch may be in flight, so `before_leaving` has to cancel too.
-            self._must_cancel = self._task.progress.job is None
+        if self.must_cancel:
+            # With no job yet, the launch may be in flight, so `finish` has to cancel too.
+            self.must_cancel = self._task.progress.job is None
             cancel_from_worker(self._task)
         else:
             self._task.log.info("This worker was told to stop while the task is %s, so it left the job alone.", state)

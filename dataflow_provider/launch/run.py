@@ -1,5 +1,6 @@
 """Launch a template so that the task has exactly one job, whatever failed before."""
 
+from dataflow_provider.api.find import get_each
 from dataflow_provider.core import errors, states
 from dataflow_provider.core.job import Job, left_running
 from dataflow_provider.core.names import OWN_NAMES, derived_job_name
@@ -7,6 +8,7 @@ from dataflow_provider.core.record import Json
 from dataflow_provider.launch.arguments import LaunchArguments
 from dataflow_provider.launch.cancel_on_kill import cancel_after_timeout, cancels_batch_job
 from dataflow_provider.launch.earlier_jobs import find_earlier_jobs, owner_of, warn_if_unlabelled
+from dataflow_provider.launch.kill_handler import handling_kill
 from dataflow_provider.launch.ownership import LaunchAction, LaunchStep, Owner, next_launch_step
 from dataflow_provider.launch.request import LaunchRequest
 from dataflow_provider.launch.send import adopt, prepare, send, validate, wait_for_room
@@ -26,16 +28,17 @@ def launch(task: TaskRun, arguments: LaunchArguments) -> Json:
         nothing = Job.at(task.place, "").model_copy(update={"name": name})
         return nothing.result() if arguments.wait else nothing.launch_result()
 
-    while True:
-        job = task.progress.job or _find_or_launch(task, request, name)
-        if not arguments.wait:
-            task.warn_that_nothing_is_copied()
-            return job.launch_result()
-        try:
-            return _wait_for_job(task, job).result()
-        except errors.JobError as error:
-            if not wait_for_room(task, error.failure):
-                raise
+    with handling_kill(task):
+        while True:
+            job = task.progress.job or _find_or_launch(task, request, name)
+            if not arguments.wait:
+                task.warn_that_nothing_is_copied()
+                return job.launch_result()
+            try:
+                return _wait_for_job(task, job).result()
+            except errors.JobError as error:
+                if not wait_for_room(task, error.failure):
+                    raise
 
 
 def _derived_name(this_try: TaskTry) -> str:
@@ -77,9 +80,22 @@ def _find_or_launch(task: TaskRun, request: LaunchRequest, wanted_name: str) -> 
         if step := next_launch_step(owner, name, seen, is_state_lost=is_state_lost):
             job = _take_step(task, owner, step)
         else:
+            if request.job_name and not progress.has_searched:
+                _refuse_if_deployed(task, name)
             progress.has_searched = True
             job = send(task, place, request.named(name, owner.labels()), seen)
     return job
+
+
+def _refuse_if_deployed(task: TaskRun, name: str) -> None:
+    """A deployed job can hold the name while it is called NAME-blue, and Dataflow would then give no 409."""
+    deployed = [Job.at(task.place, job_id) for job_id in task.state.load_deployed(task.place, name).jobs]
+    for job in task.call(lambda client: get_each(client, deployed)):
+        if job.is_alive and job.name != name:
+            raise errors.NameTakenError(
+                f"Job {job} was deployed as {name}, and is {job.state_name}. It was left alone. Choose another "
+                f"job_name, or replace it with DataflowDeployStreamingJobOperator: {job.url}"
+            )
 
 
 def _take_step(task: TaskRun, owner: Owner, step: LaunchStep) -> Job | None:

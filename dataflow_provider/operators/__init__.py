@@ -71,11 +71,6 @@ class DataflowDeployStreamingJobOperator(TemplateOperator[DeployArguments]):
 
         return deploy(task, arguments)
 
-    def on_kill(self) -> None:
-        super().on_kill()
-        # Which logs what is left running, or that nothing serves.
-        DataflowOperator.on_kill(self)
-
 
 class DataflowStopJobOperator(JobOperator[StopArguments]):
     """Cancel or drain one job. The request is repeated until a starting job accepts it.

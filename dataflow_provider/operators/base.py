@@ -6,21 +6,20 @@ What only a running task needs is imported inside the methods, so that parsing a
 from __future__ import annotations
 
 from collections.abc import Callable
-from contextlib import suppress
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from airflow.providers.common.compat.sdk import AirflowFailException, AirflowTaskTimeout
 
-from dataflow_provider.core import places
-from dataflow_provider.core.arguments import OnEmpty, as_json, read_each
-from dataflow_provider.core.errors import DataflowError, InvalidInputError, TryTimeoutError
+from dataflow_provider.core.arguments import as_json, read_each
+from dataflow_provider.core.errors import DataflowError, TryTimeoutError
 from dataflow_provider.core.job import STARTUP_LIMIT, Job, left_running
 from dataflow_provider.core.masking import Mask
 from dataflow_provider.core.record import Json
 from dataflow_provider.core.times import now
 from dataflow_provider.links import DataflowJobLink
 from dataflow_provider.operators.arguments import A, CheckedOperator
+from dataflow_provider.operators.google_defaults import refuse_other_place
 from dataflow_provider.runtime import compat
 from dataflow_provider.runtime.arguments import ConnectionArguments, Mode, OperatorArguments
 from dataflow_provider.runtime.rendering import Renderer
@@ -45,7 +44,17 @@ class DataflowOperator(CheckedOperator[A]):
 
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self._shared_location = (kwargs.get("default_args") or {}).get("location")
+        defaults = kwargs.get("default_args") or {}
+        self._shared = {name: defaults.get(name) for name in ("location", "gcp_conn_id", "impersonation_chain")}
+
+    def render_own_fields(self, names: list[str], context: Any, resolved_ids: set[int]) -> None:
+        given = vars(self)["impersonation_chain"]
+        super().render_own_fields(names, context, resolved_ids)
+        # A chain that renders as nothing counts as not given, so the shared one applies.
+        if given and self._shared["impersonation_chain"] and vars(self)["impersonation_chain"] in ("", [""], []):
+            errors, vars(self)["impersonation_chain"] = self._render_errors, self._shared["impersonation_chain"]
+            super().render_own_fields(["impersonation_chain"], context, resolved_ids)
+            self._render_errors = {**errors, **self._render_errors}
 
     def run_operation(self, task: TaskRun, arguments: A) -> Json:
         """Do the task's work, and return its result. It is called again from the start after each deferral."""
@@ -81,7 +90,13 @@ class DataflowOperator(CheckedOperator[A]):
         return self._execute(context, progress_from_xcom(context["ti"]), time_out)
 
     def on_kill(self) -> None:
-        if self._task and (left := self._task.progress.outage or left_running(self._task.progress.job)):
+        task = self._task
+        # A launch that cancels its job does so in `handling_kill`.
+        if (
+            task
+            and not task.arguments.cancel_on_kill
+            and (left := task.progress.outage or left_running(task.progress.job))
+        ):
             self.log.warning("Airflow is ending this task. %s", left)
 
     def _execute(self, context: Any, progress: Progress, operation: Callable[[TaskRun, A], Json]) -> Json:
@@ -145,24 +160,14 @@ class DataflowOperator(CheckedOperator[A]):
         )
         if not is_nested and (self._launches or mode is Mode.RESCHEDULE):
             task.state.delete_when_finished()
-        if own.region is None and progress.job is None and arguments.could_pass_in_wrong_region:
-            self._refuse_other_location(context, task.place.region)
+        # A result that is given as `job_id` brings its own project and region.
+        if progress.job is None and not (arguments.job and arguments.job.region):
+            refuse_other_place(self._shared, Renderer(self.get_dag(), context, set()), own, task.place)
         return task
 
     def _is_nested(self, context: Any) -> bool:
         """Whether another task's code has called `execute`. Airflow would resume that task, so this cannot defer."""
         return context["ti"].task is not self
-
-    def _refuse_other_location(self, context: Any, region: str) -> None:
-        location = self._shared_location
-        # It may be meant for another provider's tasks, so it is no fault if it cannot be rendered here.
-        with suppress(Exception):
-            location = Renderer(self.get_dag(), context, set()).render(location, OnEmpty.ASK_READER)
-        if places.is_region(location) and str(location).strip().lower() != region:
-            raise InvalidInputError(
-                f"default_args has location={location!r}, which this provider does not read, and the connection's "
-                f"region is {region}. Say which is meant: give region to the task, or in default_args."
-            )
 
     # Launches and sensors override what follows.
 

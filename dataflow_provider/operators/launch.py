@@ -1,12 +1,12 @@
-"""What the operators that launch a job add: checks of the whole request, and handling of a kill."""
+"""What the operators that launch a job add: checks of the whole request, and the callback that cancels a job."""
 
 from __future__ import annotations
 
+import copy
+import itertools
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
-
-from airflow.providers.common.compat.sdk import AirflowTaskTimeout
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from dataflow_provider.core import values
 from dataflow_provider.core.arguments import OnEmpty
@@ -20,14 +20,11 @@ from dataflow_provider.launch.environment import SHORTCUTS
 from dataflow_provider.launch.request import LaunchRequest, pipeline_options
 from dataflow_provider.operators.base import JobOperator
 from dataflow_provider.runtime import compat
-from dataflow_provider.runtime.arguments import OperatorArguments
 from dataflow_provider.runtime.rendering import Renderer, is_same_in_every_instance
 
 if TYPE_CHECKING:
-    from dataflow_provider.launch.kill_handler import KillHandler
     from dataflow_provider.runtime.stored import Progress
     from dataflow_provider.runtime.task_run import TaskRun
-    from dataflow_provider.waiting.loop import Wait
 
 T = TypeVar("T", bound=TemplateArguments)
 
@@ -40,35 +37,45 @@ class TemplateOperator(JobOperator[T]):
 
     template_fields_renderers = {"parameters": "json", "environment": "json", "labels": "json"}  # noqa: RUF012
     _launches = True
-    _kill_handler: KillHandler | None = None
     _shares_name_with_siblings = False
 
     def __init__(self, **kwargs: Any) -> None:
-        defaults = kwargs.get("default_args") or {}
-        shared = {name: defaults[name] for name in ("environment", *SHORTCUTS) if name in defaults}
-        super().__init__(shared_settings=shared, **kwargs)
-        self._has_googles_options = bool(defaults.get("dataflow_default_options"))
+        levels = compat.levels_of_default_args(kwargs)
+        shared = [{name: each[name] for name in ("environment", *SHORTCUTS) if name in each} for each in levels]
+        super().__init__(shared_settings=[each for each, _ in itertools.groupby(shared) if each], **kwargs)
+        self._has_googles_options = bool(levels[-1].get("dataflow_default_options"))
 
     @classmethod
-    def rendered_options(cls, task: Any, context: Any) -> Iterator[dict[str, str]]:
-        """The parameters and pipeline options of another task, which may be mapped, so that they can be masked."""
-        renderer = Renderer(task.get_dag(), context, set())
+    def rendered_options(cls, task: Any, context: Any) -> Iterator[dict[str, str] | None]:
+        """The parameters and pipeline options of another task, which may be mapped, so that they can be masked.
+
+        Each is rendered by itself, and gives None if it cannot be rendered here.
+        """
+        # As the task saw them: its own `params`, unless the run's `conf` overrides them.
+        conf = getattr(context.get("dag_run"), "conf", None) or {}
+        context = copy.copy(context)
+        context["params"] = {**context.get("params", {}), **compat.params_of(task), **conf}
+        render = Renderer(task.get_dag(), context, set()).render
+
+        def attempt(read: Callable[[Any], dict[str, str]], given: Any, on_empty: OnEmpty) -> dict[str, str] | None:
+            try:
+                return read(render(given, on_empty))
+            except Exception:
+                return None
+
         for given in compat.argument_values(task, context, "parameters"):
             for part in [{key: value} for key, value in given.items()] if isinstance(given, Mapping) else [given]:
-                # One that cannot be rendered here must not keep the others from being hidden.
-                with suppress(Exception):
-                    yield strings_by_key(numbers_as_text(renderer.render(part, OnEmpty.REFUSE_NONE)))
+                yield attempt(lambda value: strings_by_key(numbers_as_text(value)), part, OnEmpty.REFUSE_NONE)
         for given in compat.argument_values(task, context, "environment"):
-            with suppress(Exception):
-                yield pipeline_options(values.mapping(renderer.render(given, OnEmpty.ASK_READER)))
+            yield attempt(lambda value: pipeline_options(values.mapping(value)), given, OnEmpty.ASK_READER)
 
     def render_own_fields(self, names: list[str], context: Any, resolved_ids: set[int]) -> None:
         self._shares_name_with_siblings = compat.map_index_of(context["ti"]) >= 0 and self._is_name_shared()
         super().render_own_fields(names, context, resolved_ids)
         # For Rendered Templates, where Airflow masks only mappings.
         with suppress(InvalidInputError):
-            for given in (vars(self)["environment"], vars(self)["shared_settings"].get("environment")):
-                if options := pipeline_options(values.mapping(given)):
+            for level in (vars(self), *vars(self)["shared_settings"]):
+                if options := pipeline_options(values.mapping(level.get("environment"))):
                     compat.mask_secret(dict(options))
 
     def _is_name_shared(self) -> bool:
@@ -120,38 +127,6 @@ class TemplateOperator(JobOperator[T]):
     def _push_job(self, task: TaskRun, job: Job) -> None:
         task.context["ti"].xcom_push(key="jobId", value=job.id)
         super()._push_job(task, job)
-
-    # Being killed on the worker
-
-    def on_kill(self) -> None:
-        if self._kill_handler:
-            self._kill_handler.on_signal()
-
-    def _new_run(self, own: OperatorArguments, arguments: T, context: Any, progress: Progress) -> TaskRun:
-        from dataflow_provider.launch.kill_handler import KillHandler
-
-        task = super()._new_run(own, arguments, context, progress)
-        self._kill_handler = KillHandler(task)
-        return task
-
-    def _execute(self, context: Any, progress: Progress, operation: Callable[[TaskRun, T], Json]) -> Json:
-        has_timed_out = False
-        try:
-            return super()._execute(context, progress, operation)
-        except AirflowTaskTimeout as timeout:
-            # With no cause it is Airflow's own alarm, and not a deadline that the operation has acted on.
-            has_timed_out = timeout.__cause__ is None
-            raise
-        finally:
-            handler, self._kill_handler = self._kill_handler, None
-            if handler:
-                handler.before_leaving(has_timed_out=has_timed_out)
-
-    def _suspend(self, task: TaskRun, wait: Wait) -> NoReturn:
-        # No trigger would run for a task that was ended since it began, and so none would cancel its job.
-        if self._kill_handler and task.arguments.cancel_on_kill and task.progress.has_sent:
-            self._kill_handler.read_state()
-        super()._suspend(task, wait)
 
 
 class LaunchOperator(TemplateOperator[LaunchArguments]):

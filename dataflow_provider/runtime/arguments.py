@@ -75,7 +75,3 @@ class TaskArguments(Arguments):
     def timeout_starts_with_job(self) -> bool:
         """Whether `timeout` counts from when Dataflow accepts the job, and not from the start of the try."""
         return False
-
-    @property
-    def could_pass_in_wrong_region(self) -> bool:
-        return False

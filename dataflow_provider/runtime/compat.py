@@ -11,15 +11,17 @@ import importlib
 import json
 import logging
 import os
-from collections.abc import Callable, Iterable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from datetime import datetime
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol
 
 import jinja2
 from airflow import __version__ as airflow_version
 from airflow.providers.common.compat.sdk import (
     AirflowException,
+    AirflowTaskTimeout,
     BaseOperator,
     Variable,
     XCom,
@@ -48,7 +50,7 @@ else:
     # Or every poll adds a line to the task's log.
     logging.getLogger("httpx").setLevel(logging.WARNING)
 
-__all__ = ["AirflowRescheduleException", "XComNotFound", "mask_secret"]
+__all__ = ["AirflowRescheduleException", "AirflowTaskTimeout", "XComNotFound", "mask_secret"]
 
 # Earlier versions only cancel the trigger's coroutine, whatever the reason.
 CALLS_TRIGGER_ON_KILL = AIRFLOW >= (3, 3)
@@ -127,6 +129,20 @@ def text_environment(dag: Any) -> jinja2.Environment:
 def class_of(task: Any) -> Any:
     """The operator's class, also of a mapped task."""
     return getattr(task, "operator_class", None) if hasattr(task, "partial_kwargs") else type(task)
+
+
+def levels_of_default_args(kwargs: Mapping[str, Any]) -> list[Mapping[str, Any]]:
+    """From an operator's arguments: the DAG's `default_args`, each task group's, and what Airflow made of them all."""
+    levels, group = [kwargs.get("default_args") or {}], kwargs.get("task_group")
+    while group is not None:
+        levels.insert(0, group.default_args or {})
+        group = group.parent_group
+    return [getattr(kwargs.get("dag"), "default_args", None) or {}, *levels]
+
+
+def params_of(task: Any) -> dict[str, Any]:
+    """The values of a task's `params`, which a mapped task keeps as a plain dict."""
+    return dict(task.params.dump() if hasattr(task.params, "dump") else task.params or {})
 
 
 def kwargs_of(partial: Any) -> dict[str, Any]:
@@ -291,6 +307,25 @@ def when_finished(task: Any, callback: Callable[[], object]) -> None:
     """Call back once Airflow has recorded that the task succeeded, or failed for good."""
     for name in ("on_success_callback", "on_failure_callback", "on_skipped_callback"):
         setattr(task, name, [*callbacks_in(getattr(task, name)), lambda _: callback()])
+
+
+@contextmanager
+def calling_on_kill(context: Any, callback: Callable[[], None]) -> Iterator[None]:
+    """Call back if Airflow calls the running task's `on_kill` during this block. `context` is None outside a task."""
+    task = context["ti"].task if context else SimpleNamespace(on_kill=None)
+    if not isinstance(task.on_kill, _OnKill):
+        task.on_kill = _OnKill([task.on_kill])
+    task.on_kill.insert(0, callback)
+    try:
+        yield
+    finally:
+        task.on_kill.remove(callback)
+
+
+class _OnKill(list[Callable[[], None]]):
+    def __call__(self) -> None:
+        for callback in self.copy():
+            callback()
 
 
 def callbacks_in(given: Any) -> list[Any]:

@@ -7,6 +7,7 @@ from typing import Any
 
 from dataflow_provider.core.job import Job
 from dataflow_provider.core.record import Json
+from dataflow_provider.runtime import upstream
 from dataflow_provider.runtime.task_run import TaskRun
 from dataflow_provider.runtime.task_try import TaskTry
 from dataflow_provider.runtime.xcoms import JOB_KEY
@@ -23,6 +24,7 @@ def next_scope(context: Any, name: str) -> str:
 
 def push_job(task: TaskRun, job: Job) -> None:
     """Put the job in XCom, together with those that the try launched before it."""
+    upstream.masks_of_nested_launches[job.id] = task.mask
     if task.context is not None:
         label = TaskTry.of(task.context).label
         task.context["ti"].xcom_push(key=JOB_KEY, value=task.job_xcom(job) | {"earlierJobs": _jobs[label]})

@@ -22,6 +22,7 @@ from dataflow_provider.core.values import Unrendered
 from dataflow_provider.runtime import compat
 
 _NOTHING_THERE = "Check that the XCom or param that it reads has a value."
+_DATE_MACROS = re.compile(r"\bmacros\.(ds_\w+|timedelta)")
 _OF_THE_RUN = re.compile(r"(ds|ts|data_interval|prev)(_\w+)?|(logical|execution)_date|run_id|dag|dag_run|var|conn")
 
 
@@ -163,7 +164,7 @@ def is_same_in_every_instance(value: Any, dag: Any, *, is_params_mapped: bool) -
     if not isinstance(value, str):
         return not _is_reference(value)
     try:
-        used = meta.find_undeclared_variables(compat.text_environment(dag).parse(value))
+        used = meta.find_undeclared_variables(compat.text_environment(dag).parse(_DATE_MACROS.sub("ds", value)))
     except jinja2.TemplateError:
         return False
     return "random" not in value and all(

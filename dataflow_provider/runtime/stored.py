@@ -141,6 +141,8 @@ class Progress(Record):
     deferred_key: Annotated[str, stored_as("pending")] = ""
     # By job id.
     cursors: Annotated[dict[str, MessageCursor], stored_as("tails")] = Field(default_factory=dict)
+    # The ids of the jobs with a similar name that a wait by name has been told of.
+    look_alikes: frozenset[str] = frozenset()
     pauses: int = 0
     # The two fields of `Refusals`.
     refusals: int = 0

@@ -113,9 +113,13 @@ class TaskRun:
         return {"connId": self.connection.dataflow_conn_id, "impersonationChain": chain, "job": job.to_json()}
 
     def mask_for(self, job: Job) -> Mask:
-        """`mask`, once it has learnt the parameters of the upstream task that launched the job."""
-        upstream.learn_parameters_of(job, self.context, self.mask)
-        return self.mask
+        """A mask that has learnt the job's parameters, if this task or another of its DAG run launched it."""
+        progress, mask = self.progress, upstream.masks_of_nested_launches.get(job.id, self.mask)
+        is_launched_here = progress.job and job.id == progress.job.id and job.id not in mask.traced
+        if mask is not self.mask or (is_launched_here and mask.spans is not None):
+            mask.known.add(job.id)
+        upstream.learn_parameters_of(job, self.context, mask)
+        return mask
 
     def warn_that_nothing_is_copied(self) -> None:
         """Say that `log_messages` has no effect. It is not refused, as `default_args` may give it to every task."""
@@ -203,12 +207,13 @@ class TaskRun:
 
     def _run_wait(self, wait: Wait, key: str, *, is_own_job: bool) -> Outcome:
         is_rescheduled, importance = self.mode is Mode.RESCHEDULE, self.arguments.log_messages
+        mask = self.mask
         if importance and wait.job:
             # A sensor that is rescheduled keeps no progress.
             cursor = self.state.load(MessageCursor) if is_rescheduled else self.progress.cursors.get(wait.job.id)
-            secrets = self.mask_for(wait.job).spans
-            wait = wait.model_copy(update={"log_messages": importance, "cursor": cursor, "secrets": secrets})
-        loop = WaitLoop(self.client, wait, self.log, self.mask)
+            mask = self.mask_for(wait.job)
+            wait = wait.model_copy(update={"log_messages": importance, "cursor": cursor, "secrets": mask.spans})
+        loop = WaitLoop(self.client, wait, self.log, mask)
         # Poll once here, as a deferral that ends at once costs more than a call.
         if outcome := run_blocking(loop.poll_past_refusals() if is_rescheduled else loop.poll()):
             return outcome

@@ -1,8 +1,8 @@
-"""What the tasks before this one in its DAG run have launched, and with which parameters."""
+"""What the other tasks of this DAG run have launched, and with which parameters."""
 
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from dataflow_provider.core.job import Job
 from dataflow_provider.core.masking import Mask
@@ -10,17 +10,29 @@ from dataflow_provider.runtime import compat
 from dataflow_provider.runtime.xcoms import JOB_KEY
 
 
-def find_launch(context: Any, is_wanted: Callable[[Job], bool]) -> tuple[Any, Job] | None:
-    """The nearest task that launched a wanted job, and that job. It may be this task, through the hook."""
+class Launch(NamedTuple):
+    task: Any
+    job: Job
+    # Whether the task is upstream of the running one, or is that task itself, through the hook.
+    is_upstream: bool
+
+
+# By job id: the mask of each launch that this process has made through the hook.
+masks_of_nested_launches: dict[str, Mask] = {}
+
+
+def find_launches(context: Any, is_wanted: Callable[[Job], bool]) -> Iterator[Launch]:
+    """The wanted jobs that this DAG run has launched: upstream first, and then by the DAG's other launch operators."""
     if context is None:
-        return None
+        return
     ti = context["ti"]
-    for task in filter(_may_launch, nearest_first(ti.task)):
+    before = {task.task_id: task for task in nearest_first(ti.task)}
+    others = [task for task in ti.task.dag.tasks if task.task_id not in before] if ti.task.has_dag() else []
+    for task in (*filter(_may_launch, before.values()), *filter(_is_launch, others)):
         for stored in _jobs_pushed_by(ti, task):
             for job in map(Job.model_validate, [stored["job"], *stored.get("earlierJobs", [])]):
                 if is_wanted(job):
-                    return task, job
-    return None
+                    yield Launch(task, job, task.task_id in before)
 
 
 def nearest_first(task: Any) -> Iterator[Any]:
@@ -34,17 +46,22 @@ def nearest_first(task: Any) -> Iterator[Any]:
 
 
 def learn_parameters_of(job: Job, context: Any, mask: Mask) -> None:
-    """Teach `mask` the parameters of the upstream task that launched the job, unless it knows a launch's already."""
-    if mask.spans is None and job.id not in mask.traced:
+    """Teach `mask` the parameters of the task of this DAG run that launched the job, if there is one."""
+    if job.id not in mask.known | mask.traced:
         mask.traced.add(job.id)
-        if found := find_launch(context, lambda other: other.id == job.id):
-            learn_parameters_of_task(found[0], context, mask)
+        launch = next(find_launches(context, lambda other: other.id == job.id), None)
+        if launch and learn_parameters_of_task(launch.task, context, mask):
+            mask.known.add(job.id)
 
 
-def learn_parameters_of_task(task: Any, context: Any, mask: Mask) -> None:
-    if _is_launch(task):
-        for parameters in compat.class_of(task).rendered_options(task, context):
-            mask.learn_launch(parameters)
+def learn_parameters_of_task(task: Any, context: Any, mask: Mask) -> bool:
+    """Returns whether the task is a launch operator, all of whose parameters could be rendered here."""
+    if not _is_launch(task):
+        return False
+    rendered = list(compat.class_of(task).rendered_options(task, context))
+    for parameters in rendered:
+        mask.learn_launch(parameters or {})
+    return None not in rendered
 
 
 def _is_launch(task: Any) -> bool:

@@ -285,6 +285,8 @@ class Appears(Record):
     ended_after: datetime
     # Whether `ended_after` was read from Airflow's clock, as the start of the DAG run is.
     is_on_our_clock: bool = False
+    # If set, any other streaming job with a similar name ends the wait as "look_alike".
+    known_look_alikes: frozenset[str] | None = None
 
     def __str__(self) -> str:
         return f"for a job named {self.name}"

@@ -192,6 +192,9 @@ class WaitLoop:
         doubt = found.doubt(wanted.name, job)
         if job:
             return Outcome(status="failed", reason=doubt) if doubt else Outcome(status="met", job=job)
+        streams = {job.id for job in found.look_alikes if job.is_streaming}
+        if wanted.known_look_alikes is not None and (new := streams - wanted.known_look_alikes):
+            return Outcome(status="look_alike", reason=min(new))
         self._log_once(
             doubt or found.passed_over(ended_after) or f"There is no job named {wanted.name} in {self.wait.place}."
         )

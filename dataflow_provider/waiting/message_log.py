@@ -6,6 +6,7 @@ from dataflow_provider.api.client import DataflowClient
 from dataflow_provider.core.errors import DataflowError
 from dataflow_provider.core.job import Job
 from dataflow_provider.core.masking import Mask, Spans
+from dataflow_provider.diagnostics.report import shown_message
 from dataflow_provider.waiting.message_cursor import MessageCursor
 
 
@@ -37,7 +38,8 @@ class MessageLog:
             async for page in client.message_pages(job, self._importance, cursor.since):
                 lines, cursor = cursor.read(page)
                 for line in lines:
-                    self._log.info("Dataflow %s", line._replace(text=self._mask.message(line.text)))
+                    text = shown_message(job, line.importance, line.text, self._mask)
+                    self._log.info("Dataflow %s", line._replace(text=text))
             return cursor.moved_on()
         except DataflowError as error:
             if not self._has_warned:
@@ -58,7 +60,8 @@ class MessageLog:
             return True
         if self._secrets is None:
             return job.id in self._mask.described or not job.is_starting
-        can_mask = self._secrets.keys() <= self._known_keys
+        if can_mask := self._secrets.keys() <= self._known_keys:
+            self._mask.known.add(job.id)
         if not can_mask and not job.is_starting and not self._has_warned:
             self._log.info("Dataflow does not show the parameters to hide, so the job's messages come after the wait.")
             self._has_warned = True

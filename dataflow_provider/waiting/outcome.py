@@ -13,11 +13,11 @@ class Outcome(Record):
     It holds no text of the job's, as Airflow logs trigger events where the task's secrets are not masked.
     """
 
-    # The first four end the wait. The others tell the wait loop what to do next: poll again, wait for the job that
+    # The first five end the wait. The others tell the wait loop what to do next: poll again, wait for the job that
     # replaced this one, or ask Dataflow to stop the job.
-    status: Literal["met", "failed", "timed_out", "error", "waiting", "follow", "cancel", "drain"]
+    status: Literal["met", "failed", "timed_out", "error", "look_alike", "waiting", "follow", "cancel", "drain"]
     job: Job | None = None
-    # Why the wait failed, or why it goes on.
+    # Why the wait failed, or why it goes on. For "look_alike": the id of that job.
     reason: str = ""
     # For "error": the name of its class in `core.errors`.
     error: str = ""

@@ -4,12 +4,13 @@ import itertools
 import json
 
 import pytest
-from airflow.providers.common.compat.sdk import DAG
+from airflow.providers.common.compat.sdk import DAG, task
 
 from dataflow_provider.emulator import Message, Script, Step
 from dataflow_provider.hooks import DataflowHook
 from dataflow_provider.notifications import DataflowFailureNotifier
 from dataflow_provider.operators import (
+    DataflowDeployStreamingJobOperator,
     DataflowLaunchFlexTemplateOperator,
     DataflowListJobMessagesOperator,
     DataflowMetricCheckOperator,
@@ -81,14 +82,74 @@ def test_the_upstream_task_tells_them_for_a_job_that_failed_to_start(dataflow, r
     assert secret not in f"{result!r} {alerts!r}"
 
 
+def failed_start(secret):
+    return Script.fails_in_launcher("Traceback (most recent call last):", denied(secret), errors=[denied(secret)])
+
+
+@pytest.mark.parametrize("operator", READERS)
+def test_a_task_that_cannot_know_them_shows_only_the_kind_of_a_failed_start(dataflow, secret, operator):
+    job = dataflow.add_job("sales", script=failed_start(secret), parameters={"dsn": secret})
+    job.set_state("FAILED")
+    dataflow.settings.describe_failed_starts = False
+
+    result = drive(operator, job_id=job.id, log_messages="ERROR", **READERS[operator])
+
+    assert "OperationalError [the text is not shown]" in repr(result) and secret not in repr(result)
+
+
+def test_a_deploy_does_not_show_the_parameters_of_a_release_that_failed_to_start(dataflow, secret):
+    dataflow.settings.describe_failed_starts = False
+    dataflow.add_job("orders", script=failed_start(secret), parameters={"dsn": secret}).set_state("FAILED")
+    dataflow.add_template(TEMPLATE, Script.holds("RUNNING", streaming=True, workers_after=0))
+
+    result = drive(
+        DataflowDeployStreamingJobOperator,
+        template_spec_path=TEMPLATE,
+        job_name="orders",
+        parameters={"dsn": "the-corrected-one"},
+        stable_for=0,
+        poll_interval=0.01,
+    )
+
+    assert result.value["previousCause"].startswith("OperationalError") and secret not in repr(result)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("through", ["params", "another branch", "the hook, in the same task", "the hook, upstream"])
+def test_no_way_to_launch_in_the_same_dag_leaks_them(dataflow, run_dag, secret, through):
+    dataflow.settings.describe_failed_starts = False
+    dataflow.add_template(TEMPLATE, failed_start(secret))
+
+    def launch_by_hook():
+        return DataflowHook().launch_flex_template(TEMPLATE, job_name="sales", parameters={"dsn": secret})
+
+    with DAG("leak", params={"dsn": "the-dags-own"}, default_args={"poll_interval": 0.01}) as dag:
+        if through == "params":
+            first = launch(params={"dsn": secret}, parameters={"dsn": "{{ params.dsn }}"})
+            DataflowJobSensor(task_id="wait", job_id=first.output)
+        elif through == "another branch":
+            launch(job_name="sales", parameters={"dsn": secret})
+            task(lambda: None, task_id="gate")() >> DataflowJobSensor(task_id="wait", job_name="sales")
+        elif through == "the hook, upstream":
+            DataflowJobSensor(task_id="wait", job_id=task(launch_by_hook)())
+        else:
+            task(lambda: DataflowHook().wait_for_job(launch_by_hook(), poll_interval=0.01), task_id="wait")()
+
+    result = run_dag(dag)["wait"]
+
+    # Under `dag.test()` all tasks share one process, so a sensor can know what the hook has launched.
+    assert "OperationalError" in str(result.error) and secret not in repr(result)
+    assert "<value of dsn>" in str(result.error) or through == "the hook, upstream"
+
+
 def test_a_callback_with_no_error_at_hand_hides_them(dataflow, secret):
     job = dataflow.add_job("sales", parameters={"password": secret})
     job.add_message(denied(secret), "ERROR")
     alerts = []
-    task = Task(DataflowJobSensor, job_id=job.id, on_failure_callback=DataflowFailureNotifier(alerts.append))
+    sensor = Task(DataflowJobSensor, job_id=job.id, on_failure_callback=DataflowFailureNotifier(alerts.append))
 
-    task.start()
-    task.call_failure_callbacks()
+    sensor.start()
+    sensor.call_failure_callbacks()
 
     assert "was denied" in repr(alerts[0]["dataflow"]) and secret not in repr(alerts[0]["dataflow"])
 

@@ -4,9 +4,15 @@ import itertools
 
 import pytest
 
-from dataflow_provider.operators import DataflowGetJobOperator, DataflowMetricCheckOperator, DataflowStopJobOperator
+from dataflow_provider.emulator import Step
+from dataflow_provider.operators import (
+    DataflowGetJobOperator,
+    DataflowLaunchFlexTemplateOperator,
+    DataflowMetricCheckOperator,
+    DataflowStopJobOperator,
+)
 from dataflow_provider.sensors import DataflowJobSensor
-from tests.deploy.support import active, add_deployed, add_old, each_strategy, states, stops, streams, summary
+from tests.deploy.support import TEMPLATE, active, add_deployed, add_old, each_strategy, states, stops, streams, summary
 from tests.support.drive import Task
 
 pytestmark = pytest.mark.slow
@@ -139,3 +145,59 @@ def test_a_name_from_before_todays_rule_is_tried_as_given_first(dataflow, new_ta
     [new] = active(dataflow)
     assert summary(result) == ("replaced", old.id, new.id) and new.name == "orders-stream"
     assert by_name(DataflowStopJobOperator, "orders_stream") == new.id
+
+
+def test_a_launch_refuses_a_name_that_a_deployed_job_holds_under_a_colour(dataflow, new_task):
+    deploy = new_task(strategy="overlap")
+    blue = deploy.run().value["jobId"]
+
+    launch = Task(
+        DataflowLaunchFlexTemplateOperator, variables=deploy.variables, template_spec_path=TEMPLATE, job_name="orders"
+    )
+
+    assert blue in str(launch.run().error) and len(dataflow.jobs) == 1
+
+
+def test_a_sensor_that_began_before_the_deploy_finds_its_job(dataflow, new_task):
+    deploy = new_task(strategy="overlap")
+    sensor = Task(DataflowJobSensor, variables=deploy.variables, job_name="orders", poll_interval=0.002, timeout=90)
+
+    assert not sensor.start().is_over
+    blue = deploy.run().value["jobId"]
+
+    assert sensor.finish().value["jobId"] == blue
+
+
+def test_a_stop_waits_to_see_what_a_queued_look_alike_is(dataflow, by_name):
+    dataflow.settings.list_queued_jobs = True
+    other = add_old(dataflow, Step("QUEUED", polls=6), "RUNNING", name="orders-1a2b3c4d")
+
+    assert f"streaming job {other.name}" in by_name(DataflowStopJobOperator) and not stops(dataflow)
+
+
+def test_replaces_does_not_take_a_later_job_of_the_same_name(dataflow, new_task):
+    add_old(dataflow, name="legacy")
+    assert new_task(replaces="legacy").run().value
+    later = add_old(dataflow, name="legacy")
+
+    result = new_task(replaces="legacy", run_id="next").run()
+
+    assert result.is_final and f'replaces="{later.id}"' in str(result.error)
+    assert states(dataflow) == ["DRAINED", "RUNNING", "RUNNING"]
+
+
+def test_replaces_drains_the_job_that_it_names_though_that_is_the_newer_one(dataflow, new_task):
+    new_task().run()
+    other = add_old(dataflow, name="orders-1a2b3c4d")
+
+    assert new_task(replaces=other.id, strategy="update", run_id="next").run().value
+    assert states(dataflow) == ["UPDATED", "DRAINED", "RUNNING"]
+
+
+@pytest.mark.parametrize("typo", ["legac", "2026-01-31_00_00_00-1"])
+def test_a_first_deploy_refuses_a_replaces_that_names_no_job(dataflow, new_task, typo):
+    legacy = add_old(dataflow, name="legacy")
+
+    assert typo in str(new_task(replaces=typo).run().error) and not dataflow.calls("launch")
+    legacy.set_state("DRAINED")
+    assert new_task(replaces="legacy").run().value["action"] == "launched"

@@ -96,14 +96,14 @@ TEXTS = {
 
 
 def examined(dataflow, job, **options):
-    hook = DataflowHook()
+    hook, mask = DataflowHook(), Mask(compat.redact)
+    # As for the task that launched it.
+    mask.known.add(job.id)
 
     async def read():
         try:
             asked = Job.at(hook.place, job.id)
-            return await collect_failure(
-                hook.client, asked, "It failed.", mask=Mask(compat.redact), refresh=True, **options
-            )
+            return await collect_failure(hook.client, asked, "It failed.", mask=mask, refresh=True, **options)
         finally:
             await hook.client.transport.aclose()
 

@@ -1,10 +1,17 @@
 """No setting is dropped: not those in `default_args`, and not those that the Google provider would have read."""
 
+import json
+
 import pytest
-from airflow.providers.common.compat.sdk import DAG
+from airflow.providers.common.compat.sdk import DAG, TaskGroup
 
 from dataflow_provider.emulator import Script
-from dataflow_provider.operators import DataflowLaunchFlexTemplateOperator, DataflowStopJobOperator
+from dataflow_provider.operators import (
+    DataflowLaunchFlexTemplateOperator,
+    DataflowListJobsOperator,
+    DataflowStopJobOperator,
+)
+from dataflow_provider.sensors import DataflowJobSensor
 from tests.support.drive import drive
 
 TEMPLATE = "gs://shop/sales.json"
@@ -102,8 +109,68 @@ def test_they_do_no_harm_once_ours_are_given_or_if_they_mean_something_else(laun
     assert launch(shared, **own).value["region"] == "us-central1"
 
 
-def test_a_stop_by_name_does_not_pass_in_the_wrong_region(dataflow):
-    dataflow.add_job("orders", streaming=True, region="europe-west1")
-    stop = {"job_name": "orders", "requested_state": "drained", "missing_ok": True}
+@pytest.mark.parametrize(
+    ("operator", "arguments"),
+    [
+        (DataflowStopJobOperator, {"job_name": "orders", "requested_state": "drained", "missing_ok": True}),
+        (
+            DataflowStopJobOperator,
+            {"job_id": "2026-01-31_00_00_00-1", "requested_state": "drained", "missing_ok": True},
+        ),
+        (DataflowJobSensor, {"job_name": "orders"}),
+        (DataflowListJobsOperator, {}),
+    ],
+)
+def test_no_task_passes_in_the_wrong_region(dataflow, operator, arguments):
+    dataflow.add_job("orders", streaming=True)
 
-    assert "location" in str(drive(DataflowStopJobOperator, default_args={"location": "europe-west1"}, **stop).error)
+    assert "location" in str(drive(operator, default_args={"location": "europe-west1"}, **arguments).error)
+
+
+@pytest.mark.parametrize(
+    ("project", "own", "is_refused"),
+    [
+        ("other-project", {}, True),
+        ("example-project", {}, False),
+        ("other-project", {"project_id": "example-project"}, False),
+    ],
+)
+def test_a_shared_gcp_conn_id_of_another_project_stops_a_launch(
+    dataflow, launch, monkeypatch, project, own, is_refused
+):
+    connection = {"conn_type": "google_cloud_platform", "extra": {"project": project}}
+    monkeypatch.setenv("AIRFLOW_CONN_PROD", json.dumps(connection))
+
+    result = launch({"gcp_conn_id": "prod"}, **own)
+
+    assert ("dataflow_conn_id" in str(result.error), len(dataflow.jobs)) == (is_refused, int(not is_refused))
+
+
+@pytest.mark.slow
+def test_the_settings_of_the_dag_and_of_each_task_group_are_merged(dataflow, launch, run_dag):
+    with (
+        DAG("groups", default_args={"template_spec_path": TEMPLATE, "environment": SAFE, "num_workers": 1}) as dag,
+        TaskGroup("outer", default_args={"environment": {"network": "outer", "numWorkers": 2}}),
+        TaskGroup("inner", default_args={"environment": {"maxWorkers": 3}}),
+    ):
+        DataflowLaunchFlexTemplateOperator(task_id="plain", machine_type="e2")
+        DataflowLaunchFlexTemplateOperator.partial(task_id="mapped").expand(machine_type=["e2"])
+
+    run = run_dag(dag)
+
+    expected = SAFE | {"network": "outer", "numWorkers": 2, "maxWorkers": 3, "machineType": "e2"}
+    assert environment_of(dataflow, run["outer.inner.plain"]) == expected
+    assert environment_of(dataflow, run["outer.inner.mapped", 0]) == expected
+
+
+@pytest.mark.slow
+def test_an_impersonation_chain_that_renders_empty_leaves_the_shared_one(dataflow, launch, run_dag, monkeypatch):
+    monkeypatch.setenv(
+        "AIRFLOW_CONN_DATAFLOW_DEFAULT", dataflow.connection(keyfile_dict=dataflow.service_account_key())
+    )
+    with DAG("chain", default_args={"impersonation_chain": ACCOUNT}) as dag:
+        DataflowLaunchFlexTemplateOperator(
+            task_id="launch", template_spec_path=TEMPLATE, impersonation_chain="{{ var.value.get('account', '') }}"
+        )
+
+    assert run_dag(dag)["launch"].value and dataflow.calls("launch")[0].identity == ACCOUNT

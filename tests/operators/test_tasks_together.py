@@ -1,7 +1,10 @@
 """A task that looks at the job of another task of its run, and operators that are run from a task's own code."""
 
+import threading
+from datetime import timedelta
+
 import pytest
-from airflow.providers.common.compat.sdk import DAG, get_current_context, task
+from airflow.providers.common.compat.sdk import DAG, BaseOperator, get_current_context, task
 
 from dataflow_provider.emulator import Script, Step
 from dataflow_provider.hooks import DataflowHook
@@ -89,3 +92,59 @@ def test_operators_that_a_task_executes_each_get_one_job_across_a_retry(dataflow
 
     assert run_dag(dag)["both"].value == [job.id for job in dataflow.jobs]
     assert [job.parameters["part"] for job in dataflow.jobs] == ["1", "2"]
+
+
+@pytest.mark.parametrize("ending", ["FAILED", "CANCELLED"])
+def test_a_stream_that_has_ended_hands_its_name_to_the_one_that_runs(dataflow, run_dag, ending):
+    dataflow.add_template(TEMPLATE, Script.holds("RUNNING", streaming=True))
+
+    def relaunch():
+        dataflow.jobs[0].set_state(ending)
+        dataflow.add_job("orders", streaming=True)
+
+    with DAG("kept_alive", default_args=QUICK) as dag:
+        stop = DataflowStopJobOperator(task_id="stop", job_name="orders", requested_state="cancelled", wait=True)
+        launch(job_name="orders") >> task(relaunch)() >> stop
+
+    assert run_dag(dag)["stop"].value["jobId"] == dataflow.jobs[1].id and not dataflow.jobs[1].active
+
+
+def test_a_name_means_the_unlisted_job_of_another_branch_of_the_run(dataflow, run_dag):
+    dataflow.settings.list_queued_jobs = False
+    dataflow.add_template(TEMPLATE, Script.holds("QUEUED"))
+    with DAG("branches", default_args=QUICK) as dag:
+        launch(job_name="sales")
+        stop = DataflowStopJobOperator(task_id="stop", job_name="sales", requested_state="cancelled", missing_ok=True)
+        task(lambda: None, task_id="gate")() >> stop
+
+    assert run_dag(dag)["stop"].value["jobId"] == dataflow.jobs[0].id and dataflow.calls("stop")
+
+
+def test_a_waiting_launch_through_the_hook_is_cancelled_when_its_task_runs_out_of_time(dataflow, run_dag):
+    dataflow.add_template(TEMPLATE, Script.holds("RUNNING"))
+    with DAG("late") as dag:
+
+        @task(execution_timeout=timedelta(seconds=3))
+        def load():
+            DataflowHook().launch_flex_template(TEMPLATE, job_name="sales", wait=True, poll_interval=0.5)
+
+        load()
+
+    assert run_dag(dag)["load"].state == "failed" and len(dataflow.calls("stop")) == 1
+
+
+@pytest.mark.parametrize(("state", "stops"), [("failed", 1), ("running", 0)], ids=["marked failed", "evicted"])
+def test_it_is_also_cancelled_when_a_user_ends_its_task(dataflow, state, stops):
+    class Load(BaseOperator):
+        def execute(self, context):
+            return DataflowHook().launch_flex_template(TEMPLATE, job_name="sales", wait=True, **QUICK)
+
+    dataflow.add_template(TEMPLATE, Script([Step("RUNNING", polls=30), "DONE"]))
+    load = Task(Load)
+    signal = threading.Thread(target=load.signal_worker, args=[state])
+    dataflow.after("get", lambda _: signal.start(), skip=1)
+
+    load.run()
+    signal.join()
+
+    assert len(dataflow.calls("stop")) == stops

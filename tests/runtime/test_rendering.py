@@ -158,7 +158,7 @@ def test_mapped_siblings_must_have_names_of_their_own(dataflow, run_dag):
     both = [{"city": "a"}, {"city": "b"}]
     with DAG("siblings", default_args={"template_spec_path": TEMPLATE, "retries": 1}) as dag:
         partial = DataflowLaunchFlexTemplateOperator.partial
-        partial(task_id="shared", job_name="load-{{ ds }}").expand(parameters=both)
+        partial(task_id="shared", job_name="load-{{ ds }}-{{ macros.ds_add(ds, 1) }}").expand(parameters=both)
         partial(task_id="own", job_name="load-{{ ti.map_index }}").expand(parameters=both)
         partial(task_id="regions", job_name="load-{{ ds }}").expand(region=["us-east1", "us-west1"])
 

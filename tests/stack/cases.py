@@ -8,6 +8,7 @@ from itertools import combinations
 from dataflow_provider.demo.rest import DagRun
 from dataflow_provider.emulator import Script, Stop
 from tests.stack.launches import Launch, open_launch
+from tests.support.versions import AIRFLOW
 from tests.support.webhook import webhook
 
 # `blocking` is a running job whose task holds its worker. `draining` is a deploy, and the others are waiting launches.
@@ -90,6 +91,17 @@ class Case(Launch):
         before = parsed_at()
         self.write_dag(**changes)
         self.until(lambda: parsed_at() != before, "the changed file to be parsed")
+
+    def hide_from_the_scheduler(self):
+        """Pause the DAG, and let the scheduler finish its loop. On SQLite, it crashes if a run goes in mid-loop."""
+
+        def heartbeat():
+            path = "/monitor/health" if AIRFLOW >= (3, 0) else "/health"
+            return self.stack.api.call("GET", path)["scheduler"]["latest_scheduler_heartbeat"]
+
+        self.stack.api.set_paused(self.id, True)
+        before = heartbeat()
+        self.until(lambda: heartbeat() != before, "the scheduler's next loop")
 
     def release(self):
         """End the phase: there is room, a queued job runs, and a drain finishes."""

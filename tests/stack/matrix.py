@@ -111,7 +111,7 @@ def mark_the_run_failed(case):
 def delete_the_run(case):
     case.begin()
     # Airflow 3 deletes no run that is running, and a paused DAG's run stays queued.
-    case.stack.api.set_paused(case.id, True)
+    case.hide_from_the_scheduler()
     case.run.mark("queued")
     case.run.delete()
     case.assert_ends()
@@ -120,6 +120,7 @@ def delete_the_run(case):
 @action
 def delete_the_dag(case):
     case.begin()
+    case.hide_from_the_scheduler()
     case.stack.api.delete_dag(case.id)
     case.assert_ends()
 
