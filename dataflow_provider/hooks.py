@@ -16,7 +16,7 @@ from dataflow_provider.api.retries import retrying
 from dataflow_provider.api.settings import Settings
 from dataflow_provider.api.transport import Transport
 from dataflow_provider.checks import run as checks
-from dataflow_provider.checks.arguments import CostArguments, MetricArguments
+from dataflow_provider.checks.arguments import CostArguments, MetricCheckArguments
 from dataflow_provider.core import values
 from dataflow_provider.core.errors import ConnectionSetupError, DataflowError, UnreachableError, with_fix
 from dataflow_provider.core.job import Job, JobChoice, Place
@@ -154,11 +154,11 @@ class DataflowHook(BaseHook):
 
     def check_metric(self, job_id: JobId | None = None, *, metric: str, **more: Any) -> Json:
         """Check a metric against `equals`, `at_least` or `at_most`, and return it."""
-        return self._run(checks.check_metric, MetricArguments, job_id=job_id, metric=metric, **more)
+        return self._run(checks.check_metric, MetricCheckArguments, job_id=job_id, metric=metric, **more)
 
     def wait_for_metric(self, job_id: JobId | None = None, *, metric: str, **more: Any) -> Json:
         """Wait as `DataflowMetricSensor` does, holding the worker."""
-        return self._run(checks.wait_for_metric, MetricArguments, job_id=job_id, metric=metric, **more)
+        return self._run(checks.wait_for_metric, MetricCheckArguments, job_id=job_id, metric=metric, **more)
 
     def job_cost(self, job_id: JobId | None = None, **more: Any) -> Json:
         """Estimate what one job has cost so far."""
@@ -171,7 +171,7 @@ class DataflowHook(BaseHook):
             values.read("job_name", values.text, arguments.job_name)
             arguments.request.check_size()
             name = arguments.request.job_name
-        task = self.new_run(arguments, compat.current_context(), Progress(started=now()), self.log, nested_launch=name)
+        task = self.new_run(arguments, compat.current_context(), Progress(started=now()), self.log, launch_name=name)
         with task.running():
             return operation(task, arguments)
 
@@ -210,17 +210,19 @@ class DataflowHook(BaseHook):
         mode: Mode = Mode.BLOCK,
         execution_deadline: datetime | None = None,
         push_job: Callable[[TaskRun, Job], None] | None = None,
-        nested_launch: str = "",
+        launch_name: str = "",
     ) -> TaskRun:
-        """Build what an operation runs in. `nested_launch` names a launch that a task's own code makes."""
-        this_try = TaskTry.of(context, nested_launch and nested.next_scope(context, nested_launch))
+        """Build what an operation runs in. Give `launch_name` for a launch that a task's own code makes."""
+        # First: a call that fails on its connection must not count as a launch, or a retry would count differently.
+        client, place = self.client, self._given_place(arguments.job)
+        this_try = TaskTry.of(context, nested.next_scope(context, launch_name) if launch_name else "")
         state = TaskState(context, this_try)
-        if nested_launch:
+        if launch_name:
             state.delete_when_finished()
         return TaskRun(
-            client=self.client,
+            client=client,
             connection=self.overrides,
-            given_place=self._given_place(arguments.job),
+            given_place=place,
             find_project=self._find_project,
             arguments=arguments,
             context=context,
@@ -230,7 +232,7 @@ class DataflowHook(BaseHook):
             log=log,
             mode=mode,
             execution_deadline=execution_deadline,
-            push_job=nested.push_job if nested_launch else push_job,
+            push_job=nested.push_job if launch_name else push_job,
         )
 
     @classmethod

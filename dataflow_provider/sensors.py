@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 from airflow.providers.common.compat.sdk import AirflowSensorTimeout, AirflowSkipException, BaseSensorOperator, conf
 
-from dataflow_provider.checks.arguments import MetricArguments
+from dataflow_provider.checks.arguments import MetricCheckArguments
 from dataflow_provider.core.errors import DataflowError, InvalidInputError, WaitTimeoutError
 from dataflow_provider.core.record import Json
 from dataflow_provider.core.times import Duration, earliest, now
@@ -109,15 +109,15 @@ class DataflowJobSensor(DataflowSensor[WaitForJobArguments]):
         return wait_for_job(task, arguments)
 
 
-class DataflowMetricSensor(DataflowSensor[MetricArguments]):
+class DataflowMetricSensor(DataflowSensor[MetricCheckArguments]):
     """Wait for what `DataflowMetricCheckOperator` checks. A job that ends without meeting it fails the task at once.
 
     Returns the metric.
     """
 
-    arguments_class = MetricArguments
+    arguments_class = MetricCheckArguments
 
-    def run_operation(self, task: TaskRun, arguments: MetricArguments) -> Json:
+    def run_operation(self, task: TaskRun, arguments: MetricCheckArguments) -> Json:
         from dataflow_provider.checks.run import wait_for_metric
 
         return wait_for_metric(task, arguments)

@@ -91,7 +91,7 @@ class DataflowTrigger(BaseTrigger):
             try:
                 outcome = await loop.run(poller)
                 is_late = outcome.status == "timed_out" and isinstance(wait.condition, Reaches)
-                # Here, as no worker would come while the DAG is paused.
+                # The trigger cancels the job, as the task of a paused DAG would not resume.
                 if is_late and self.cancel_on_kill and await self._is_current():
                     outcome = outcome.model_copy(
                         update={"aftermath": await self._cancel_job("The task ran out of time.")}

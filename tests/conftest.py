@@ -27,7 +27,7 @@ def clock():
         yield clock
 
 
-@pytest.fixture(params=[False, True], ids=["kind", "unkind"])
+@pytest.fixture(params=[pytest.param(False, marks=pytest.mark.kind), True], ids=["kind", "unkind"])
 def unkind(request, dataflow, clock):
     """Runs a test under both readings of what is not known about Dataflow."""
     if request.param:

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from dataflow_provider import operators, sensors
-from dataflow_provider.checks.arguments import MetricArguments
+from dataflow_provider.checks.arguments import MetricCheckArguments
 from dataflow_provider.hooks import DataflowHook
 from dataflow_provider.jobs.arguments import JobArguments
 from dataflow_provider.launch.arguments import TemplateArguments
@@ -19,7 +19,7 @@ SHARED = {
     "Every task": (TaskArguments, ConnectionArguments, OperatorArguments),
     "Launches and deploys": (TemplateArguments,),
     "Tasks on one job": (JobArguments,),
-    "Metric checks": (MetricArguments,),
+    "Metric checks": (MetricCheckArguments,),
     "Sensors": (sensors.DataflowSensor,),
 }
 

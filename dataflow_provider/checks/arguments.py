@@ -8,7 +8,7 @@ from dataflow_provider.core.values import optional
 from dataflow_provider.jobs.arguments import JobArguments
 
 
-class MetricArguments(JobArguments):
+class MetricCheckArguments(JobArguments):
     """Arguments of a check on a metric. Give at least one of `equals`, `at_least` and `at_most`.
 
     :param metric: The metric's exact name, such as `ElementCount` or that of a counter in the pipeline.

@@ -2,7 +2,7 @@
 
 from dataflow_provider.api.metrics import read_metrics
 from dataflow_provider.checks import cost
-from dataflow_provider.checks.arguments import CostArguments, MetricArguments
+from dataflow_provider.checks.arguments import CostArguments, MetricCheckArguments
 from dataflow_provider.core.errors import JobError
 from dataflow_provider.core.record import Json
 from dataflow_provider.jobs.lookup import adding_aftermath, read_about, read_job, wait_for_job_to_exist
@@ -12,7 +12,7 @@ from dataflow_provider.waiting.metric_check import MetricCheck
 from dataflow_provider.waiting.observer import Observer
 
 
-def check_metric(task: TaskRun, arguments: MetricArguments) -> Json:
+def check_metric(task: TaskRun, arguments: MetricCheckArguments) -> Json:
     job, condition = read_job(task, arguments.job), _condition(arguments)
     outcome = condition.judge(read_about(task, job, lambda client: Observer(client).observe(job, condition.needs(job))))
     if outcome.metric is None:
@@ -26,7 +26,7 @@ def check_metric(task: TaskRun, arguments: MetricArguments) -> Json:
     return outcome.metric
 
 
-def wait_for_metric(task: TaskRun, arguments: MetricArguments) -> Json:
+def wait_for_metric(task: TaskRun, arguments: MetricCheckArguments) -> Json:
     with adding_aftermath(task):
         outcome = task.wait(_condition(arguments), wait_for_job_to_exist(task, arguments.job))
         task.raise_unless_met(outcome)
@@ -43,5 +43,5 @@ def job_cost(task: TaskRun, arguments: CostArguments) -> Json:
     return estimate
 
 
-def _condition(arguments: MetricArguments) -> MetricHolds:
+def _condition(arguments: MetricCheckArguments) -> MetricHolds:
     return MetricHolds(check=MetricCheck.model_validate(arguments, from_attributes=True))

@@ -21,12 +21,12 @@ def handling_kill(task: TaskRun) -> Iterator[None]:
         with compat.calling_on_kill(task.context, handler.on_signal):
             yield
     except compat.AirflowTaskTimeout:
-        handler.must_cancel = True
+        handler.cancel_on_leaving = True
         raise
     except Suspended:
         # No trigger would run for a task that was ended since it began, and so none would cancel its job.
         if task.arguments.cancel_on_kill and task.progress.has_sent:
-            handler.read_state()
+            handler.check_if_ended()
         raise
     finally:
         handler.finish()
@@ -37,7 +37,7 @@ class _KillHandler:
 
     def __init__(self, task: TaskRun) -> None:
         self._task = task
-        self.must_cancel = False
+        self.cancel_on_leaving = False
         self._thread: threading.Thread | None = None
 
     def on_signal(self) -> None:
@@ -51,10 +51,10 @@ class _KillHandler:
         """Cancel the job if that is still due, as for a launch that was in flight when the signal came."""
         if self._thread:
             self._thread.join()
-        if self.must_cancel:
+        if self.cancel_on_leaving:
             cancel_from_worker(self._task)
 
-    def read_state(self) -> str | None:
+    def check_if_ended(self) -> str | None:
         """Ask Airflow for the task's state, and note whether the task has been ended."""
         task = self._task
         try:
@@ -64,10 +64,10 @@ class _KillHandler:
             return "running"
         if state != "running":
             task.killed.set()
-        self.must_cancel = state not in WANTS_ITS_JOB
+        self.cancel_on_leaving = state not in WANTS_ITS_JOB
         if state == "restarting":
             task.state.save(Clear(retry_group=task.this_try.retry_group, try_number=task.this_try.try_number))
-        if self.must_cancel and task.arguments.cancel_on_kill and (job := task.progress.job):
+        if self.cancel_on_leaving and task.arguments.cancel_on_kill and (job := task.progress.job):
             # Said first, as a job that is starting can refuse a cancel for longer than this worker lives.
             task.log.warning(
                 "Airflow is ending this worker. If no line below says what became of the job, check %s", job.url
@@ -75,10 +75,10 @@ class _KillHandler:
         return state
 
     def _after_signal(self) -> None:
-        state = self.read_state()
-        if self.must_cancel:
+        state = self.check_if_ended()
+        if self.cancel_on_leaving:
             # With no job yet, the launch may be in flight, so `finish` has to cancel too.
-            self.must_cancel = self._task.progress.job is None
+            self.cancel_on_leaving = self._task.progress.job is None
             cancel_from_worker(self._task)
         else:
             self._task.log.info("This worker was told to stop while the task is %s, so it left the job alone.", state)

@@ -64,7 +64,7 @@ class Owner:
         if is_another_airflows(job.labels.get(labels.BASE_URL_LABEL, ""), this_try.base_url):
             return Ownership.FOREIGN
         has_same_owner = job.labels.get(labels.OWNER_LABEL) == self.labels()[labels.OWNER_LABEL]
-        if has_same_owner or retry_group.startswith(this_try.in_this_run) or job.id in self.launches:
+        if has_same_owner or retry_group.startswith(this_try.run_digest) or job.id in self.launches:
             return Ownership.BEFORE_CLEAR
         return Ownership.FOREIGN
 

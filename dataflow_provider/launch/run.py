@@ -11,7 +11,7 @@ from dataflow_provider.launch.earlier_jobs import find_earlier_jobs, owner_of, w
 from dataflow_provider.launch.kill_handler import handling_kill
 from dataflow_provider.launch.ownership import LaunchAction, LaunchStep, Owner, next_launch_step
 from dataflow_provider.launch.request import LaunchRequest
-from dataflow_provider.launch.send import adopt, prepare, send, validate, wait_for_room
+from dataflow_provider.launch.send import adopt, back_off_if_over_quota, prepare, send, validate
 from dataflow_provider.runtime.stored import PendingLaunch
 from dataflow_provider.runtime.task_run import TaskRun
 from dataflow_provider.runtime.task_try import TaskTry
@@ -37,7 +37,7 @@ def launch(task: TaskRun, arguments: LaunchArguments) -> Json:
             try:
                 return _wait_for_job(task, job).result()
             except errors.JobError as error:
-                if not wait_for_room(task, error.failure):
+                if not back_off_if_over_quota(task, error.failure):
                     raise
 
 

@@ -45,7 +45,7 @@ def send(task: TaskRun, place: Place, request: LaunchRequest, seen: list[Job]) -
     if task.killed.is_set():
         raise errors.JobError("The task was ended from outside, so its launch was not sent.")
     if task.execution_deadline and now() >= task.execution_deadline:
-        # The pause fails the task at once, unless the last launch's job may still show up and need cancelling.
+        # `pause` now raises the timeout, unless an unanswered launch's job may still show up and need cancelling.
         task.pause("No further launch is sent.")
         return None
     earlier = progress.pending_launch
@@ -88,7 +88,7 @@ def adopt(task: TaskRun, job: Job, made_by: str) -> Job:
     return job
 
 
-def wait_for_room(task: TaskRun, failure: Failure | None) -> bool:
+def back_off_if_over_quota(task: TaskRun, failure: Failure | None) -> bool:
     """If the task's job failed for the jobs quota, forget it and back off, as after a launch that was refused."""
     progress = task.progress
     if not (failure and failure.job and _is_over_quota(failure)):

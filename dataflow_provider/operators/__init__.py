@@ -1,10 +1,13 @@
-"""The Dataflow operators. Each imports its operation when it runs, so that parsing a DAG does not load it."""
+"""The Dataflow operators. Each takes the arguments of its `arguments_class` and of `OperatorArguments`.
+
+Each imports its operation when it runs, so that parsing a DAG does not load it.
+"""
 
 from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from dataflow_provider.checks.arguments import CostArguments, MetricArguments
+from dataflow_provider.checks.arguments import CostArguments, MetricCheckArguments
 from dataflow_provider.core.record import Json
 from dataflow_provider.deploy.arguments import DeployArguments
 from dataflow_provider.jobs.arguments import (
@@ -148,15 +151,15 @@ class DataflowListJobMessagesOperator(JobOperator[MessagesArguments]):
         return list_job_messages(task, arguments)
 
 
-class DataflowMetricCheckOperator(JobOperator[MetricArguments]):
+class DataflowMetricCheckOperator(JobOperator[MetricCheckArguments]):
     """Fail unless a committed metric meets its bounds. A batch job must be DONE.
 
     A metric that is missing, or that matches several, never passes. Returns the metric.
     """
 
-    arguments_class = MetricArguments
+    arguments_class = MetricCheckArguments
 
-    def run_operation(self, task: TaskRun, arguments: MetricArguments) -> Json:
+    def run_operation(self, task: TaskRun, arguments: MetricCheckArguments) -> Json:
         from dataflow_provider.checks.run import check_metric
 
         return check_metric(task, arguments)

@@ -38,10 +38,11 @@ class CheckedOperator(CompatOperator, Generic[A]):
         given = {name: kwargs.pop(name, field.default) for name, field in self.own_fields.items()}
         with values.naming(f"Task {kwargs.get('task_id')!r}:"):
             refuse_googles_names(kwargs, self.own_fields)
-            super().__init__(**kwargs)
-            # A mapped task is built on the worker, where its values are data, and an error would spend retries.
-            if not compat.is_mapped_instance(self):
-                given = _with_json_parsed(given, self.get_dag())
+        super().__init__(**kwargs)
+        # A mapped task is built on the worker, where its values are data, and an error would spend retries.
+        if not compat.is_mapped_instance(self):
+            given = _with_json_parsed(given, self.get_dag())
+            with values.naming(f"Task {self.task_id!r}:"):
                 self._check_literals(given, self.get_dag())
         for name, value in given.items():
             setattr(self, name, value)

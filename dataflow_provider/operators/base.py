@@ -106,9 +106,9 @@ class DataflowOperator(CheckedOperator[A]):
         ti = context["ti"]
         progress.try_number = ti.try_number
         try:
-            settled = self._settle_arguments(progress)
-            arguments = self._all_arguments(settled, context, progress)
-            task = self._task = self._new_run(OperatorArguments(**settled), arguments, context, progress)
+            lasting = self._lasting_arguments(progress)
+            arguments = self._all_arguments(lasting, context, progress)
+            task = self._task = self._new_run(OperatorArguments(**lasting), arguments, context, progress)
             with task.running():
                 result = operation(task, arguments)
         except Suspended as suspended:
@@ -126,17 +126,17 @@ class DataflowOperator(CheckedOperator[A]):
                 ti.xcom_push(key=key, value=value)
         return result
 
-    def _settle_arguments(self, progress: Progress) -> dict[str, Any]:
-        """The stored arguments, as the try first read them. Airflow renders them again each time that it resumes."""
+    def _lasting_arguments(self, progress: Progress) -> dict[str, Any]:
+        """Read the arguments that survive a deferral. The first values count, however they render on resuming."""
         names = [name for name, field in self.own_fields.items() if field.is_stored]
         kept = {name: progress.arguments[name] for name in names if name in progress.arguments}
-        settled = self._read(name for name in names if name not in kept) | read_each(self.own_fields, kept)
-        progress.arguments = {name: as_json(value) for name, value in settled.items()}
-        return settled
+        lasting = self._read(name for name in names if name not in kept) | read_each(self.own_fields, kept)
+        progress.arguments = {name: as_json(value) for name, value in lasting.items()}
+        return lasting
 
-    def _all_arguments(self, settled: dict[str, Any], context: Any, progress: Progress) -> A:
+    def _all_arguments(self, lasting: dict[str, Any], context: Any, progress: Progress) -> A:
         arguments = self.arguments_class(
-            **settled, **self._read(name for name in self.own_fields if name not in settled)
+            **lasting, **self._read(name for name in self.own_fields if name not in lasting)
         )
         arguments.check()
         return arguments
@@ -156,7 +156,7 @@ class DataflowOperator(CheckedOperator[A]):
             mode=mode,
             execution_deadline=progress.started + self.execution_timeout + grace if self.execution_timeout else None,
             push_job=None if is_nested else self._push_job,
-            nested_launch=self.task_id if is_nested and self._launches else "",
+            launch_name=self.task_id if is_nested and self._launches else "",
         )
         if not is_nested and (self._launches or mode is Mode.RESCHEDULE):
             task.state.delete_when_finished()

@@ -95,23 +95,23 @@ class TemplateOperator(JobOperator[T]):
             )
         )
 
-    def _settle_arguments(self, progress: Progress) -> dict[str, Any]:
+    def _lasting_arguments(self, progress: Progress) -> dict[str, Any]:
         if not progress.has_sent:
             # The request will be read anew, so the other arguments are too.
             progress.arguments = {}
-        return super()._settle_arguments(progress)
+        return super()._lasting_arguments(progress)
 
-    def _all_arguments(self, settled: dict[str, Any], context: Any, progress: Progress) -> T:
+    def _all_arguments(self, lasting: dict[str, Any], context: Any, progress: Progress) -> T:
         from dataflow_provider.runtime.task_try import TaskTry
 
         try:
-            arguments = super()._all_arguments(settled, context, progress)
+            arguments = super()._all_arguments(lasting, context, progress)
             self._check_request(arguments)
         except DataflowError as error:
             if not (progress.has_sent or TaskTry.of(context).is_retry):
                 raise
             # The task may have its job already. The error is raised only if it turns out to need a launch.
-            return self.arguments_class(**settled, request=LaunchRequest.unavailable(error))
+            return self.arguments_class(**lasting, request=LaunchRequest.unavailable(error))
         return arguments
 
     def _check_request(self, arguments: T) -> None:
@@ -149,6 +149,7 @@ class LaunchOperator(TemplateOperator[LaunchArguments]):
 
     def on_kill(self) -> None:
         super().on_kill()
+        # Airflow 2 never resumes a task whose `execution_timeout` ran out while deferred. It calls this instead.
         if self._task is None and compat.ENFORCES_TIMEOUT_WHILE_DEFERRED and self.execution_timeout:
             from dataflow_provider.runtime.task_state import progress_from_xcom
 

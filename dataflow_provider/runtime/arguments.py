@@ -49,7 +49,7 @@ class OperatorArguments(ConnectionArguments):
 
 
 class TaskArguments(Arguments):
-    """Arguments of every task. One that only reads waits too, when Dataflow's API is down.
+    """Arguments of every task. Tasks that only read take them too, as they wait out an outage of Dataflow's API.
 
     :param poll_interval: Time between two polls of the job.
     :param timeout: How long to wait. A task that runs out of it is not retried.

@@ -168,6 +168,7 @@ class TaskRun:
         self.log.warning("%s Trying again in %.0f s.", why, length.total_seconds())
         wait = wait.model_copy(update={"not_before": now() + length})
         if self.mode is not Mode.BLOCK:
+            # A pause has no outcome to store.
             self.progress.deferred_key = ""
             raise Suspended(wait)
         run_blocking(WaitLoop(self.client, wait, self.log).run())
@@ -182,7 +183,7 @@ class TaskRun:
             self._collect_cursors()
         outcome = progress.outcomes[key]
         if is_own_job and outcome.job:
-            # It may be the job that has replaced the task's job.
+            # After an update, this is the successor, which the link then opens.
             self.set_job(outcome.job)
         return outcome
 
@@ -209,7 +210,7 @@ class TaskRun:
         is_rescheduled, importance = self.mode is Mode.RESCHEDULE, self.arguments.log_messages
         mask = self.mask
         if importance and wait.job:
-            # A sensor that is rescheduled keeps no progress.
+            # A sensor that is rescheduled keeps no progress, so its cursor is in the task state.
             cursor = self.state.load(MessageCursor) if is_rescheduled else self.progress.cursors.get(wait.job.id)
             mask = self.mask_for(wait.job)
             wait = wait.model_copy(update={"log_messages": importance, "cursor": cursor, "secrets": mask.spans})

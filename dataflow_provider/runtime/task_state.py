@@ -61,7 +61,7 @@ class TaskState:
         return self._context is not None and isinstance(compat.state_store(self._context), compat.VariableStore)
 
     def load(self, kind: type[R]) -> R | None:
-        """The last record of this kind. A first try is given no essential one, as only retries need them."""
+        """The last record of this kind. On try 1, the `_ESSENTIAL` kinds are None without asking Airflow."""
         if kind in _ESSENTIAL and self._try.try_number <= 1:
             return None
         if self._context is not None and kind not in self._records:

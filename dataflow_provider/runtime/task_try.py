@@ -24,7 +24,7 @@ class TaskTry:
     # Tells apart the launches of a task that makes several.
     scope: str = ""
     retries: int = 0
-    # See `base_url_digest`.
+    # Not the URL, but its `base_url_digest`.
     base_url: str = ""
 
     @classmethod
@@ -52,14 +52,14 @@ class TaskTry:
         return digest(self.dag_id, self.task_id, self.run_id, self.map_index, self.scope)
 
     @property
-    def in_this_run(self) -> str:
+    def run_digest(self) -> str:
         """As `instance`, but it differs in a DAG run that was deleted and made again, and in another Airflow."""
         return digest(self.instance, format_time(self.run_started))
 
     @property
     def retry_group(self) -> str:
         """Names a try and its retries. A clear begins a new group, as it raises `max_tries` and a retry does not."""
-        return f"{self.in_this_run}-{self.max_tries}"
+        return f"{self.run_digest}-{self.max_tries}"
 
     @property
     def label(self) -> str:

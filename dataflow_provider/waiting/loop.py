@@ -88,7 +88,7 @@ class WaitLoop:
             listed = await self._sleep_until_next_poll(due)
             began = now()
             if outcome := await self.poll(listed):
-                # A round can come early, and Airflow can mishandle a deferral that ends at once.
+                # A round can come early, and Airflow fails a task that resumes before its worker's exit is seen.
                 await self._sleep_until(not_before)
                 return outcome
             due = began + self.interval

@@ -6,6 +6,7 @@ from datetime import timedelta
 import pytest
 from airflow.providers.common.compat.sdk import DAG, BaseOperator, get_current_context, task
 
+from dataflow_provider.core.errors import ConnectionSetupError
 from dataflow_provider.emulator import Script, Step
 from dataflow_provider.hooks import DataflowHook
 from dataflow_provider.notifications import DataflowFailureNotifier
@@ -148,3 +149,17 @@ def test_it_is_also_cancelled_when_a_user_ends_its_task(dataflow, state, stops):
     signal.join()
 
     assert len(dataflow.calls("stop")) == stops
+
+
+def test_a_hook_call_that_fails_on_its_connection_does_not_make_the_retry_launch_again(dataflow):
+    class Load(BaseOperator):
+        def execute(self, context):
+            if context["ti"].try_number == 1:
+                with pytest.raises(ConnectionSetupError):
+                    DataflowHook("missing").launch_flex_template(TEMPLATE, job_name="sales")
+            return DataflowHook().launch_flex_template(TEMPLATE, job_name="sales")
+
+    dataflow.add_template(TEMPLATE, Script(["DONE"]))
+    load = Task(Load, retries=1)
+
+    assert load.run().value["jobId"] == load.run().value["jobId"] and len(dataflow.jobs) == 1
