@@ -2,6 +2,8 @@
 
 import asyncio
 import gc
+import itertools
+import statistics
 import tracemalloc
 from datetime import datetime, timedelta, timezone
 
@@ -245,18 +247,22 @@ def test_the_last_of_100_000_distinct_errors_is_found_in_bounded_requests_and_me
     dataflow.settings.record_answers = False
     job = failed(dataflow, *(f"Row {number} was refused. {'.' * 100}" for number in range(99_999)), "KeyError: 1")
 
-    # httpx's answers are cycles. Collected after each page, the peak does not depend on what ran before this test.
+    held = []
+
+    def measure(_):
+        gc.collect()  # httpx's answers are cycles.
+        held.append(tracemalloc.get_traced_memory()[0])
+
     gc.freeze()
-    dataflow.before("messages", lambda _: gc.collect(), times=None)
+    dataflow.before("messages", measure, times=None)
     tracemalloc.start()
     try:
         alert = examined(dataflow, job, seconds=600)
-        _, peak = tracemalloc.get_traced_memory()
     finally:
         tracemalloc.stop()
         gc.unfreeze()
 
     assert (alert.cause, len(alert.errors)) == ("KeyError: 1", 10)
     assert len(dataflow.calls("messages")) <= 100
-    # The texts alone would take 17 MB.
-    assert peak < 8_000_000
+    # A page's texts take 170 kB. The median, as Python can at any moment enlarge a table of its own by megabytes.
+    assert statistics.median(after - before for before, after in itertools.pairwise(held)) < 20_000
