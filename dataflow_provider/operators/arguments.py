@@ -35,10 +35,11 @@ class CheckedOperator(CompatOperator, Generic[A]):
         cls.template_fields = tuple(dict.fromkeys([*cls.own_fields, *cls.template_fields]))
 
     def __init__(self, **kwargs: Any) -> None:
-        given = {name: kwargs.pop(name, field.default) for name, field in self.own_fields.items()}
+        given = {name: kwargs.pop(name, field.default) for name, field in self.own_fields.items() if field.is_public}
         with values.naming(f"Task {kwargs.get('task_id')!r}:"):
             refuse_googles_names(kwargs, self.own_fields)
         super().__init__(**kwargs)
+        given |= self._filled_in(kwargs)
         # A mapped task is built on the worker, where its values are data, and an error would spend retries.
         if not compat.is_mapped_instance(self):
             given = _with_json_parsed(given, self.get_dag())
@@ -46,6 +47,10 @@ class CheckedOperator(CompatOperator, Generic[A]):
                 self._check_literals(given, self.get_dag())
         for name, value in given.items():
             setattr(self, name, value)
+
+    def _filled_in(self, kwargs: Mapping[str, Any]) -> dict[str, Any]:
+        """The values of the fields that are not public."""
+        return {}
 
     @classmethod
     def partial(cls, **kwargs: Any) -> Any:

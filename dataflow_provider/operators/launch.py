@@ -40,10 +40,13 @@ class TemplateOperator(JobOperator[T]):
     _shares_name_with_siblings = False
 
     def __init__(self, **kwargs: Any) -> None:
-        levels = compat.levels_of_default_args(kwargs)
+        super().__init__(**kwargs)
+        self._has_googles_options = bool((kwargs.get("default_args") or {}).get("dataflow_default_options"))
+
+    def _filled_in(self, kwargs: Mapping[str, Any]) -> dict[str, Any]:
+        levels = compat.levels_of_default_args(self, kwargs)
         shared = [{name: each[name] for name in ("environment", *SHORTCUTS) if name in each} for each in levels]
-        super().__init__(shared_settings=[each for each, _ in itertools.groupby(shared) if each], **kwargs)
-        self._has_googles_options = bool(levels[-1].get("dataflow_default_options"))
+        return {"shared_settings": [each for each, _ in itertools.groupby(shared) if each]}
 
     @classmethod
     def rendered_options(cls, task: Any, context: Any) -> Iterator[dict[str, str] | None]:

@@ -131,13 +131,13 @@ def class_of(task: Any) -> Any:
     return getattr(task, "operator_class", None) if hasattr(task, "partial_kwargs") else type(task)
 
 
-def levels_of_default_args(kwargs: Mapping[str, Any]) -> list[Mapping[str, Any]]:
-    """From an operator's arguments: the DAG's `default_args`, each task group's, and what Airflow made of them all."""
-    levels, group = [kwargs.get("default_args") or {}], kwargs.get("task_group")
+def levels_of_default_args(task: Any, kwargs: Mapping[str, Any]) -> list[Mapping[str, Any]]:
+    """For a task that is being built: the DAG's `default_args`, each task group's, and Airflow's merge of them."""
+    levels, group = [kwargs.get("default_args") or {}], kwargs.get("task_group") or task.task_group
     while group is not None:
         levels.insert(0, group.default_args or {})
         group = group.parent_group
-    return [getattr(kwargs.get("dag"), "default_args", None) or {}, *levels]
+    return [getattr(task.get_dag(), "default_args", None) or {}, *levels]
 
 
 def params_of(task: Any) -> dict[str, Any]:

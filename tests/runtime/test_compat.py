@@ -93,7 +93,8 @@ def test_a_running_task_reads_its_state_its_xcom_and_its_first_poke(run_dag):
 
         probe()
 
-    assert run_dag(dag)["probe"].value == ["running", "value", None]
+    # Airflow 2's `dag.test()` does not record that a task is running.
+    assert run_dag(dag)["probe"].value == ["running" if AIRFLOW >= (3, 0) else "scheduled", "value", None]
 
 
 def test_outside_a_task_states_and_xcoms_come_from_the_database(dataflow, run_dag):

@@ -5,10 +5,10 @@ import time
 from contextlib import contextmanager
 from itertools import combinations
 
+from dataflow_provider.demo import airflow2
 from dataflow_provider.demo.rest import DagRun
 from dataflow_provider.emulator import Script, Stop
 from tests.stack.launches import Launch, open_launch
-from tests.support.versions import AIRFLOW
 from tests.support.webhook import webhook
 
 # `blocking` is a running job whose task holds its worker. `draining` is a deploy, and the others are waiting launches.
@@ -96,7 +96,7 @@ class Case(Launch):
         """Pause the DAG, and let the scheduler finish its loop. On SQLite, it crashes if a run goes in mid-loop."""
 
         def heartbeat():
-            path = "/monitor/health" if AIRFLOW >= (3, 0) else "/health"
+            path = airflow2.HEALTH if airflow2.IS_INSTALLED else "/monitor/health"
             return self.stack.api.call("GET", path)["scheduler"]["latest_scheduler_heartbeat"]
 
         self.stack.api.set_paused(self.id, True)
