@@ -49,15 +49,16 @@ def _text_of(error: Json) -> str:
 
 
 def _classify(call: Call, code: int, error: Json, said: str) -> tuple[type[errors.DataflowError], str]:
-    # Which status the concurrent-jobs quota comes with is not documented.
-    if code == 429 or is_jobs_quota(str(error.get("message"))):
+    is_launch = call.path.endswith(":launch")
+    # Which status the concurrent-jobs quota comes with is not documented. Another call may only quote a job's failure.
+    if code == 429 or (is_launch and is_jobs_quota(str(error.get("message")))):
         return errors.QuotaError, ""
     if code == 401:
         return errors.CredentialsError, "Check the connection's key, or the default credentials."
     if code == 403:
         return errors.PermissionDeniedError, _how_to_allow(call, said)
     if code == 404:
-        what = "template's path" if call.path.endswith(":launch") else "job id (a name goes in job_name)"
+        what = "template's path" if is_launch else "job id (a name goes in job_name)"
         return errors.NotFoundError, f"Check the project, the region and the {what}."
     if code == 409 and error.get("status") != "ABORTED":
         return (errors.NameTakenError, "Only one job of a name can be active. Choose another job_name, or wait.")

@@ -1,10 +1,13 @@
 """A launch outlasts trouble on the side of Dataflow."""
 
+from datetime import timedelta
+
 import pytest
 
 from dataflow_provider.core import errors
 from dataflow_provider.emulator import Script, Step
 from tests.launch.support import AT_ONCE, SOON, die_launching, states
+from tests.support.drive import Killer
 
 pytestmark = pytest.mark.slow
 
@@ -128,3 +131,17 @@ def test_a_paused_job_is_reported_once(dataflow, new_task, paused):
 
     assert result.value["currentState"] == "JOB_STATE_DONE"
     assert len(result.lines("needs a person")) == 1
+
+
+def test_a_retry_launches_again_if_the_job_of_a_lost_answer_failed_for_the_quota(dataflow, new_task):
+    """Dataflow refuses to describe that job, and its refusal quotes the quota's error."""
+    dataflow.settings.quota_fails_job, dataflow.settings.max_active_jobs = True, 1
+    other, task = (
+        dataflow.add_job("other"),
+        new_task(Script(["DONE"]), retries=1, execution_timeout=timedelta(seconds=20)),
+    )
+    with Killer(dataflow, task).at("launch", carry_out=True):
+        assert task.run().died
+    other.set_state("DONE")
+
+    assert task.run().value["jobId"] == dataflow.jobs[2].id
