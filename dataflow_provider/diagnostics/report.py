@@ -14,7 +14,7 @@ from dataflow_provider.diagnostics import classify
 _MOST_ERRORS = 10
 _LONGEST_ERROR = 4000
 _WITHHELD = (
-    "The job failed to start, and its errors may quote parameters that this task does not know and so cannot hide. "
+    "The job never started, and its errors may quote parameters that this task does not know and so cannot hide. "
     "Read them in the job's logs."
 )
 
@@ -60,8 +60,9 @@ def describe(reason: str, evidence: Evidence | None = None) -> Failure:
     if evidence.is_at_fault and not unread and (finding is None or finding.kind.worth is classify.Worth.NOTHING):
         unread = "Dataflow gave no reason, in the job's messages or in the end of its logs."
     errors = list(classify.ranked(evidence.errors))[:_MOST_ERRORS]
-    if evidence.is_withheld and finding:
-        finding, errors, unread = finding._replace(line=finding.without_values), [], f"{_WITHHELD} {unread}".strip()
+    if evidence.is_withheld and (finding or errors):
+        finding = finding and finding._replace(line=finding.without_values)
+        errors, unread = [], f"{_WITHHELD} {unread}".strip()
     return Failure(
         reason=shorten(reason, _LONGEST_ERROR),
         cause=one_line(finding.line if finding else reason),

@@ -97,6 +97,17 @@ def test_a_task_that_cannot_know_them_shows_only_the_kind_of_a_failed_start(data
     assert "OperationalError [the text is not shown]" in repr(result) and secret not in repr(result)
 
 
+def test_nor_does_it_show_the_errors_of_a_job_that_was_cancelled_before_it_started(dataflow, secret):
+    dataflow.settings.describe_failed_starts = False
+    job = dataflow.add_job("sales", script=Script.holds("QUEUED"))
+    job.add_message(denied(secret), "ERROR")
+    job.set_state("CANCELLED")
+
+    result = drive(DataflowJobSensor, job_id=job.id)
+
+    assert "ended CANCELLED" in str(result.error) and secret not in repr(result)
+
+
 def test_a_deploy_does_not_show_the_parameters_of_a_release_that_failed_to_start(dataflow, secret):
     dataflow.settings.describe_failed_starts = False
     dataflow.add_job("orders", script=failed_start(secret), parameters={"dsn": secret}).set_state("FAILED")
