@@ -171,9 +171,9 @@ class DataflowHook(BaseHook):
             values.read("job_name", values.text, arguments.job_name)
             arguments.request.check_size()
             name = arguments.request.job_name
-        task = self.new_run(arguments, compat.current_context(), Progress(started=now()), self.log, launch_name=name)
-        with task.running():
-            return operation(task, arguments)
+        run = self.new_run(arguments, compat.current_context(), Progress(started=now()), self.log, launch_name=name)
+        with run.running():
+            return operation(run, arguments)
 
     # The connection
 

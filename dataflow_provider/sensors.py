@@ -81,10 +81,10 @@ class DataflowSensor(JobOperator[A], BaseSensorOperator):
     def _mode(self, deferrable: bool) -> Mode:
         return Mode.RESCHEDULE if self.reschedule else super()._mode(deferrable)
 
-    def _suspend(self, task: TaskRun, wait: Wait) -> NoReturn:
+    def _suspend(self, run: TaskRun, wait: Wait) -> NoReturn:
         if self.reschedule:
             raise compat.AirflowRescheduleException(earliest(wait.not_before, wait.deadline))  # type: ignore[no-untyped-call]
-        super()._suspend(task, wait)
+        super()._suspend(run, wait)
 
     def _raise_for_airflow(self, error: DataflowError) -> NoReturn:
         if type(error) is WaitTimeoutError:
@@ -103,10 +103,10 @@ class DataflowJobSensor(DataflowSensor[WaitForJobArguments]):
 
     arguments_class = WaitForJobArguments
 
-    def run_operation(self, task: TaskRun, arguments: WaitForJobArguments) -> Json:
+    def run_operation(self, run: TaskRun, arguments: WaitForJobArguments) -> Json:
         from dataflow_provider.jobs.read import wait_for_job
 
-        return wait_for_job(task, arguments)
+        return wait_for_job(run, arguments)
 
 
 class DataflowMetricSensor(DataflowSensor[MetricCheckArguments]):
@@ -117,7 +117,7 @@ class DataflowMetricSensor(DataflowSensor[MetricCheckArguments]):
 
     arguments_class = MetricCheckArguments
 
-    def run_operation(self, task: TaskRun, arguments: MetricCheckArguments) -> Json:
+    def run_operation(self, run: TaskRun, arguments: MetricCheckArguments) -> Json:
         from dataflow_provider.checks.run import wait_for_metric
 
-        return wait_for_metric(task, arguments)
+        return wait_for_metric(run, arguments)

@@ -127,3 +127,12 @@ def test_parsing_a_dag_loads_nothing_that_only_a_running_task_needs():
     late = r"dataflow_provider\.(hooks|triggers|waiting|diagnostics|alerts|api\.(client|transport|auth))|google\.auth"
     assert "dataflow_provider.sensors" in loaded
     assert [name for name in loaded if re.match(late, name)] == []
+
+
+def test_no_argument_hides_an_attribute_of_airflows_operators():
+    from airflow.providers.common.compat.sdk import BaseOperator
+
+    from dataflow_provider import operators, sensors
+
+    ours = [getattr(module, name) for module in (operators, sensors) for name in module.__all__]
+    assert {name for kind in ours for name in kind.own_fields} & set(dir(BaseOperator(task_id="any"))) == set()

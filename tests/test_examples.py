@@ -9,6 +9,8 @@ from dataflow_provider.demo import examples
 from dataflow_provider.emulator import Script
 from tests.support.versions import needs_runs_without_a_date
 
+pytestmark = pytest.mark.slow
+
 EXAMPLES = sorted(path.stem for path in examples.DAGS_FOLDER.glob("*.py"))
 QUICKLY = {"stable_seconds": 1, "poll_seconds": 1}
 
@@ -28,7 +30,6 @@ def test_every_example_has_a_test(name):
     assert name in map(example_of, globals())
 
 
-@pytest.mark.slow
 def test_nightly_sales_sums_the_paid_orders(dag, dataflow, run_dag):
     run = run_dag(dag, logical_date=datetime(2025, 3, 1, tzinfo=timezone.utc))
 
@@ -49,7 +50,6 @@ def test_nightly_sales_needs_no_logical_date(dag, dataflow, run_dag):
     ]
 
 
-@pytest.mark.slow
 def test_failure_alert_names_the_exception(dag, run_dag):
     audit = run_dag(dag)["audit"]
 
@@ -59,7 +59,6 @@ def test_failure_alert_names_the_exception(dag, run_dag):
     assert cause in audit.log.partition("Alert: ")[2]
 
 
-@pytest.mark.slow
 def test_classic_template_applies_the_function(dag, dataflow, run_dag):
     run = run_dag(dag)
 
@@ -67,7 +66,6 @@ def test_classic_template_applies_the_function(dag, dataflow, run_dag):
     assert dataflow.path("gs://shop/text/shouted.txt").read_text() == "HELLO WORLD\n"
 
 
-@pytest.mark.slow
 def test_nightly_backfill_launches_each_day_until_it_succeeds(dag, dataflow, run_dag):
     dataflow.add_template("gs://shop/templates/sales.json", Script.fails("Out of memory"), Script.holds("DONE"))
 
@@ -105,7 +103,6 @@ def test_streaming_by_hand_migrates_between_drain_and_launch(dag, dataflow, run_
     assert [job.state for job in dataflow.jobs] == ["JOB_STATE_DRAINED"] * old_jobs + ["JOB_STATE_RUNNING"]
 
 
-@pytest.mark.slow
 def test_streaming_keep_alive_launches_only_when_no_job_runs(dag, dataflow, run_dag):
     def action_at(minute):
         logical_date = datetime(2026, 1, 1, 0, minute, tzinfo=timezone.utc)
@@ -118,7 +115,6 @@ def test_streaming_keep_alive_launches_only_when_no_job_runs(dag, dataflow, run_
     assert [job.state for job in dataflow.jobs] == ["JOB_STATE_FAILED", "JOB_STATE_RUNNING"]
 
 
-@pytest.mark.slow
 def test_row_count_check_publishes_a_complete_report(dag, dataflow, run_dag):
     run = run_dag(dag)
 

@@ -12,6 +12,8 @@ from dataflow_provider.sensors import DataflowJobSensor
 from tests.support.drive import drive
 from tests.support.versions import shown_link
 
+pytestmark = pytest.mark.slow
+
 MODES = {"deferred": True, "blocking": False}
 
 
@@ -255,7 +257,6 @@ def test_a_tasks_own_interval_wins_under_either_name():
         DataflowJobSensor.partial(task_id="a", never_fail=True)
 
 
-@pytest.mark.slow
 def test_a_blocking_wait_ends_at_its_execution_timeout_even_if_airflows_alarm_is_lost(dataflow):
     job = dataflow.add_job("sales")
 

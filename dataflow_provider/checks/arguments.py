@@ -1,11 +1,37 @@
 """The arguments of the checks."""
 
-from dataflow_provider.checks.cost import read_prices
 from dataflow_provider.core import values
 from dataflow_provider.core.arguments import REQUIRED, argument, known
 from dataflow_provider.core.errors import InvalidInputError
 from dataflow_provider.core.values import optional
 from dataflow_provider.jobs.arguments import JobArguments
+
+# For each key of a cost's `usage` and `prices`: the metrics to try in turn, and how many of their units make one of its.
+USAGE = {
+    "vcpuHours": (("TotalVcpuTime",), 3600),
+    "memoryGibHours": (("TotalMemoryUsage",), 1024 * 3600),
+    # Dataflow discounts small shuffles, and bills the first of these.
+    "shuffleGib": (("BillableShuffleDataProcessed", "TotalShuffleDataProcessed"), 1),
+    "streamingGib": (("TotalStreamingDataProcessed",), 1),
+    "diskGibHours": (("TotalPdUsage",), 3600),
+    "ssdGibHours": (("TotalSsdUsage",), 3600),
+    "gpuHours": (("TotalGpuTime",), 3600),
+    "streamingComputeUnits": (("TotalSeCuUsage",), 1),
+    "dataComputeUnits": (("TotalDcuUsage",), 1_000_000),
+}
+
+
+def _prices(value: object) -> dict[str, float]:
+    prices = {}
+    for key, price in values.mapping(value).items():
+        if key not in USAGE:
+            raise InvalidInputError(f"has the key {values.shown(key)}. Its keys are {', '.join(USAGE)}.")
+        amount = values.read(f"[{key!r}]", values.number, price)
+        if not isinstance(amount, values.Unrendered):
+            if amount < 0:
+                raise InvalidInputError(f"[{key!r}] cannot be negative.")
+            prices[key] = float(amount)
+    return prices
 
 
 class MetricCheckArguments(JobArguments):
@@ -41,4 +67,4 @@ class CostArguments(JobArguments):
         as `vcpuHours`.
     """
 
-    prices: dict[str, float] = argument(read_prices)
+    prices: dict[str, float] = argument(_prices)

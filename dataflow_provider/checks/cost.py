@@ -6,24 +6,10 @@ from datetime import datetime, timedelta
 
 from dataflow_provider.api.description import Description
 from dataflow_provider.api.metrics import Metric
-from dataflow_provider.core import values
-from dataflow_provider.core.errors import InvalidInputError
+from dataflow_provider.checks.arguments import USAGE
 from dataflow_provider.core.job import Job
 from dataflow_provider.core.record import Json
 
-# For each key: the metrics to try in turn, and how many of their units make one of its.
-_USAGE = {
-    "vcpuHours": (("TotalVcpuTime",), 3600),
-    "memoryGibHours": (("TotalMemoryUsage",), 1024 * 3600),
-    # Dataflow discounts small shuffles, and bills the first of these.
-    "shuffleGib": (("BillableShuffleDataProcessed", "TotalShuffleDataProcessed"), 1),
-    "streamingGib": (("TotalStreamingDataProcessed",), 1),
-    "diskGibHours": (("TotalPdUsage",), 3600),
-    "ssdGibHours": (("TotalSsdUsage",), 3600),
-    "gpuHours": (("TotalGpuTime",), 3600),
-    "streamingComputeUnits": (("TotalSeCuUsage",), 1),
-    "dataComputeUnits": (("TotalDcuUsage",), 1_000_000),
-}
 _UNITS = ("streamingComputeUnits", "dataComputeUnits")
 
 _BATCH_PRICES = {
@@ -51,19 +37,6 @@ _GPU_PRICES = {
 _USAGE_SETTLES_IN = timedelta(minutes=10)
 
 
-def read_prices(value: object) -> dict[str, float]:
-    prices = {}
-    for key, price in values.mapping(value).items():
-        if key not in _USAGE:
-            raise InvalidInputError(f"has the key {values.shown(key)}. Its keys are {', '.join(_USAGE)}.")
-        amount = values.read(f"[{key!r}]", values.number, price)
-        if not isinstance(amount, values.Unrendered):
-            if amount < 0:
-                raise InvalidInputError(f"[{key!r}] cannot be negative.")
-            prices[key] = float(amount)
-    return prices
-
-
 def estimate(
     job: Job, description: Description, metrics: list[Metric], own_prices: Mapping[str, float], now: datetime
 ) -> Json:
@@ -72,7 +45,7 @@ def estimate(
     reported = {m.name: m.value for m in metrics if m.origin != "user" and type(m.value) in (int, float)}
     usage = {
         key: next((reported[name] for name in names if name in reported), 0) / units
-        for key, (names, units) in _USAGE.items()
+        for key, (names, units) in USAGE.items()
     }
     tariff, listed = _list_prices(job, description)
     prices = listed | dict(own_prices)
@@ -101,7 +74,7 @@ def _billed_keys(description: Description) -> list[str]:
         left_out = {"streamingGib", "dataComputeUnits"}
     else:
         left_out = set(_UNITS)
-    return [key for key in _USAGE if key not in left_out]
+    return [key for key in USAGE if key not in left_out]
 
 
 def _list_prices(job: Job, description: Description) -> tuple[str, dict[str, float]]:

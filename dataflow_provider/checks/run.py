@@ -12,34 +12,34 @@ from dataflow_provider.waiting.metric_check import MetricCheck
 from dataflow_provider.waiting.observer import Observer
 
 
-def check_metric(task: TaskRun, arguments: MetricCheckArguments) -> Json:
-    job, condition = read_job(task, arguments.job), _condition(arguments)
-    outcome = condition.judge(read_about(task, job, lambda client: Observer(client).observe(job, condition.needs(job))))
+def check_metric(run: TaskRun, arguments: MetricCheckArguments) -> Json:
+    job, condition = read_job(run, arguments.job), _condition(arguments)
+    outcome = condition.judge(read_about(run, job, lambda client: Observer(client).observe(job, condition.needs(job))))
     if outcome.metric is None:
         reason = {
             "waiting": f"Dataflow job {job} is {job.state_name}. {outcome.reason} DataflowMetricSensor would wait.",
             "follow": f"Dataflow job {job} was replaced by {job.replaced_by_job_id}. Check that job instead.",
         }.get(outcome.status, outcome.reason)
-        with adding_aftermath(task):
-            task.fail(JobError, reason, job, final=outcome.status != "waiting")
-    task.log.info("Job %s has %s: it is %s.", job, condition.check, outcome.metric["value"])
+        with adding_aftermath(run):
+            run.fail(JobError, reason, job, final=outcome.status != "waiting")
+    run.log.info("Job %s has %s: it is %s.", job, condition.check, outcome.metric["value"])
     return outcome.metric
 
 
-def wait_for_metric(task: TaskRun, arguments: MetricCheckArguments) -> Json:
-    with adding_aftermath(task):
-        outcome = task.wait(_condition(arguments), wait_for_job_to_exist(task, arguments.job))
-        task.raise_unless_met(outcome)
+def wait_for_metric(run: TaskRun, arguments: MetricCheckArguments) -> Json:
+    with adding_aftermath(run):
+        outcome = run.wait(_condition(arguments), wait_for_job_to_exist(run, arguments.job))
+        run.raise_unless_met(outcome)
     assert outcome.metric is not None
     return outcome.metric
 
 
-def job_cost(task: TaskRun, arguments: CostArguments) -> Json:
-    job = read_job(task, arguments.job)
-    metrics = read_metrics(read_about(task, job, lambda client: client.get_metrics(job)).get("metrics", []))
-    description = read_about(task, job, lambda client: client.describe_job(job))
-    estimate = cost.estimate(job, description, metrics, arguments.prices, task.client.clock.now())
-    task.log.info("Job %s has cost about %.2f USD: %s", job, estimate["estimatedCost"], estimate["basis"])
+def job_cost(run: TaskRun, arguments: CostArguments) -> Json:
+    job = read_job(run, arguments.job)
+    metrics = read_metrics(read_about(run, job, lambda client: client.get_metrics(job)).get("metrics", []))
+    description = read_about(run, job, lambda client: client.describe_job(job))
+    estimate = cost.estimate(job, description, metrics, arguments.prices, run.client.clock.now())
+    run.log.info("Job %s has cost about %.2f USD: %s", job, estimate["estimatedCost"], estimate["basis"])
     return estimate
 
 

@@ -19,7 +19,7 @@ _SHORTEST_SECRET = 5
 _LONGEST_MASKED = 64_000
 _LONGEST_MESSAGE = 10_000
 # The DESCRIPTION view lists these among the parameters. Errors name them for good reasons.
-_BEAMS_OWN = re.compile(
+_BEAMS_OWN = (
     r"project|region|runner|jobname|appname|templatelocation|(worker)?(zone|region|machinetype)|(sub)?network"
     r"|serviceaccount(email)?|sdk(containerimage|location)|workerharnesscontainerimage|labels|experiments"
     r"|(dataflow)?(endpoint|kmskey)|apirooturl|useragent"
@@ -62,7 +62,7 @@ class Mask:
         if options:
             self.known.add(job_id)
         for key, value in options.items():
-            if key in spans or not _BEAMS_OWN.fullmatch(key.replace("_", "").lower()):
+            if key in spans or not re.fullmatch(_BEAMS_OWN, key.replace("_", "").lower()):
                 self._learn(key, value, spans.get(key, []))
 
     def __call__(self, text: str) -> str:

@@ -5,7 +5,6 @@ Each reader returns the clean value, or raises InvalidInputError with a sentence
 
 from __future__ import annotations
 
-import difflib
 import json
 import math
 import re
@@ -24,7 +23,7 @@ T = TypeVar("T")
 Reader = Callable[[Any], T]
 
 _LONGEST_DURATION = timedelta(days=36_500)
-_STORAGE_URL = re.compile(
+_STORAGE_URL = (
     r"https?://(?:console\.cloud\.google\.com/storage/browser/(?:_details/)?|storage\.(?:cloud\.google|googleapis)\.com/)"
     r"([^?;#]+)"
 )
@@ -39,6 +38,8 @@ def shown(value: object) -> str:
 
 
 def suggestion(word: str, known: Iterable[str], cutoff: float = 0.6) -> str:
+    import difflib  # Here, as every parse of a DAG would pay for it.
+
     close = difflib.get_close_matches(word[:200], list(known), cutoff=cutoff)
     return f" Did you mean {' or '.join(close)}?" if close else ""
 
@@ -196,7 +197,7 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 def storage_path(value: object) -> str:
     path = text(value)
-    if url := _STORAGE_URL.match(path):
+    if url := re.match(_STORAGE_URL, path):
         raise InvalidInputError(f"is a web address. Write it as gs://{unquote(url[1])}")
     if not re.fullmatch(r"gs://[^/\s]+(/[^\r\n]*)?", path):
         raise InvalidInputError(f"must be a Cloud Storage path like gs://bucket/folder/name, not {shown(path)}.")

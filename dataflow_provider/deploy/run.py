@@ -48,19 +48,19 @@ _OUTAGE = (
 )
 
 
-def deploy(task: TaskRun, arguments: DeployArguments) -> Json:
-    progress = task.progress
-    prepare(task, arguments.request)
-    if progress.handover is None and (saved := task.state.load(Handover)):
-        progress.handover = saved if saved.retry_group == task.this_try.retry_group else None
-    request = settled_request(task, arguments)
+def deploy(run: TaskRun, arguments: DeployArguments) -> Json:
+    progress = run.progress
+    prepare(run, arguments.request)
+    if progress.handover is None and (saved := run.state.load(Handover)):
+        progress.handover = saved if saved.retry_group == run.this_try.retry_group else None
+    request = settled_request(run, arguments)
     if arguments.validate_only:
-        validate_release(task, request)
+        validate_release(run, request)
         name = fitted_job_name(request.job_name)
-        return _result(Job.at(task.place, "").model_copy(update={"name": name}), "unchanged")
+        return _result(Job.at(run.place, "").model_copy(update={"name": name}), "unchanged")
     try:
-        with handling_kill(task):
-            return _Deploy(task, arguments, request).run()
+        with handling_kill(run):
+            return _Deploy(run, arguments, request).take_steps()
     except errors.DataflowError as error:
         error.aftermath = progress.outage
         raise
@@ -80,15 +80,15 @@ class _Deploy:
 
     plan: Plan
 
-    def __init__(self, task: TaskRun, arguments: DeployArguments, request: LaunchRequest) -> None:
-        self.task, self.arguments, self.request = task, arguments, request
+    def __init__(self, run: TaskRun, arguments: DeployArguments, request: LaunchRequest) -> None:
+        self.run, self.arguments, self.request = run, arguments, request
         self.stable = IsStable(lasting=arguments.stable_for, tolerated=tuple(arguments.tolerate_errors))
-        self._progress = task.progress
+        self._progress = run.progress
         self._name = fitted_job_name(request.job_name)
-        self._owner = owner_of(task)
+        self._owner = owner_of(run)
         self._keep = settings_digest(request) if arguments.skip_if_unchanged and not request.error else None
 
-    def run(self) -> Json:
+    def take_steps(self) -> Json:
         while True:
             self._observe()
             step = self.plan.next_step()
@@ -99,21 +99,21 @@ class _Deploy:
             self._take(step)
 
     def _observe(self) -> None:
-        task, progress, place = self.task, self._progress, self.task.place
+        run, progress, place = self.run, self._progress, self.run.place
         handover = progress.handover
         drains = handover.drains if handover else frozenset()
         known = [*(Job.at(place, job_id) for job_id in drains), *([progress.job] if progress.job else [])]
-        found = find_earlier_jobs(task, self._owner, [], known)
+        found = find_earlier_jobs(run, self._owner, [], known)
         own = [job for job in found if job.id in drains or self._owner.ownership(job) is not Ownership.FOREIGN]
-        deployed = task.state.load_deployed(place, self._name)
+        deployed = run.state.load_deployed(place, self._name)
         ids = (*deployed.jobs, *(job.id for job in own if not job.has_ended))
         name = JobName(
             self.request.job_name, ids, self.arguments.replaces if isinstance(self.arguments.replaces, str) else ""
         )
         # Ended jobs matter only at first, to tell how the last one ended.
-        namesakes = namesakes_of(task, name, with_ended=handover is None)
+        namesakes = namesakes_of(run, name, with_ended=handover is None)
         listed = [job for job in namesakes.active if job.id not in {job.id for job in own}]
-        seen = own + task.call(lambda client: get_each(client, listed), was_seen=True)
+        seen = own + run.call(lambda client: get_each(client, listed), was_seen=True)
         if handover is None:
             if name.replaces and not (seen or namesakes.last_ended or deployed.jobs):
                 raise errors.InvalidInputError(
@@ -141,35 +141,35 @@ class _Deploy:
         """Save which jobs were there before this deploy."""
         ended = None if ended and ended.is_batch else ended
         handover = Handover(
-            retry_group=self.task.this_try.retry_group,
+            retry_group=self.run.this_try.retry_group,
             began=self._started,
             found=frozenset(job.id for job in seen),
             ended_job_id=ended.id if ended else "",
         )
         if ended and (cause := self._cause_of(ended)):
-            self.task.log.warning("The last job, %s, FAILED at %s: %s", ended, ended.current_state_time, cause)
-        self.task.state.save(handover, or_fail=True)
+            self.run.log.warning("The last job, %s, FAILED at %s: %s", ended, ended.current_state_time, cause)
+        self.run.state.save(handover, or_fail=True)
         self._progress.handover = handover
 
     def _take(self, step: Step) -> None:
         action, job, name = step
-        task = self.task
-        if task.killed.is_set():
+        run = self.run
+        if run.killed.is_set():
             # A killed worker lives on for some seconds, and must not begin a drain that no launch will follow.
             raise errors.JobError(f"The task was ended from outside, so it went no further. {self.plan.running_now()}")
         if action in _REFUSALS:
             reason = f"{_REFUSALS[action].format(job=job, name=name or self._name)} {self.plan.running_now()}"
-            task.fail(errors.JobError, reason, job if action is Action.FAIL_LOSSY_DRAIN else None)
+            run.fail(errors.JobError, reason, job if action is Action.FAIL_LOSSY_DRAIN else None)
         if action is Action.LAUNCH:
             return self._launch(name, job)
         if action is Action.VALIDATE:
-            validate_release(task, self.request)
+            validate_release(run, self.request)
             self._save_request()
             self._progress.is_validated = True
             return None
         assert job is not None
         if action in (Action.AWAIT_START, Action.AWAIT_END):
-            task.wait_until(Starts() if action is Action.AWAIT_START else Ends(), job)
+            run.wait_until(Starts() if action is Action.AWAIT_START else Ends(), job)
             return None
         steps = {
             Action.WATCH: self._watch,
@@ -183,18 +183,18 @@ class _Deploy:
     def _save_request(self, **changes: object) -> StoredRequest:
         before, settled = self._handover.request, to_store(self.request)
         if before and before.digest != settled.digest and not differs(before, self.request):
-            self.task.log.warning("The parameters now render differently than before. The new ones are used.")
+            self.run.log.warning("The parameters now render differently than before. The new ones are used.")
         self._save(request=settled, **changes)
         return settled
 
     def _launch(self, name: str, old: Job | None) -> None:
         """Launch the new job. After a launch that got no answer, use its name again, so that a second gets a 409."""
-        task, pending = self.task, self._progress.pending_launch
+        run, pending = self.run, self._progress.pending_launch
         is_update = old is not None and self.arguments.strategy == UPDATE
         if pending and is_update:
             # An update is sent under a name that is held, so no 409 would stop a second one.
             if now() < pending.sent_at + self.request.source.unlisted_for:
-                return task.pause("The last update may have made a job that Dataflow does not list yet.")
+                return run.pause("The last update may have made a job that Dataflow does not list yet.")
         elif pending and self._name in (pending.job_name, pending.job_name.rpartition("-")[0]):
             is_held = pending.job_name in self.plan.namesakes.taken_names or (old and old.name == pending.job_name)
             name = name if is_held else pending.job_name
@@ -206,7 +206,7 @@ class _Deploy:
             labels[REPLACES_LABEL] = label_value(self._handover.job_id)
         request = replace(self.request, update=is_update).named(name, labels)
         try:
-            if job := send(task, task.place, request, self.plan.seen):
+            if job := send(run, run.place, request, self.plan.seen):
                 self._save_job(job, DeployedJob(settings=labels[SETTINGS_LABEL]))
                 self._set_outage(False)
         except (errors.ApiError, errors.WaitTimeoutError) as error:
@@ -217,7 +217,7 @@ class _Deploy:
 
     def _save_job(self, job: Job, entry: DeployedJob) -> None:
         """Save the job under the name, beside the others that are still active."""
-        state, place = self.task.state, self.task.place
+        state, place = self.run.state, self.run.place
         before = state.load_deployed(place, self._name).jobs
         ended = self.plan.deployed.jobs.keys() - {job.id for job in self.plan.seen if not job.has_ended}
         jobs = {job_id: other for job_id, other in before.items() if job_id not in ended} | {job.id: entry}
@@ -236,25 +236,25 @@ class _Deploy:
 
     def _watch(self, job: Job) -> None:
         """Wait until the job is stable or has shown that it is not, and keep that outcome for the next step."""
-        task = self.task
+        run = self.run
         ownership = self._owner.ownership(job)
         is_own = ownership in (Ownership.THIS_TRY, Ownership.EARLIER_TRY)
         if is_own and self._progress.job is None:
             self._save_own_job(job, is_stable=False)
-            adopt(task, job, self._owner.launched_by(job))
+            adopt(run, job, self._owner.launched_by(job))
         # A retry ignores the errors from before it began. For another deploy's job every error counts, as it does for
         # that deploy: if the two disagreed, one would drain the old job and the other the new.
         since = self._started if ownership is Ownership.EARLIER_TRY else None
-        outcome = task.wait(self.stable.model_copy(update={"since": since}), job)
+        outcome = run.wait(self.stable.model_copy(update={"since": since}), job)
         # If `timeout` runs out, this deploy's own job counts as not stable. An API error only fails the task.
-        is_late = outcome.status == "timed_out" and task.is_timeout_first and is_own
+        is_late = outcome.status == "timed_out" and run.is_timeout_first and is_own
         if outcome.status != "failed" and not is_late:
-            task.raise_unless_met(outcome)
+            run.raise_unless_met(outcome)
         if is_own and outcome.job:
-            warn_if_unlabelled(task, outcome.job)
+            warn_if_unlabelled(run, outcome.job)
             if outcome.job.current_state == states.FAILED:
                 self._set_outage(not any(other.is_alive for other in self.plan.seen if other.id != job.id))
-                if back_off_if_over_quota(task, task.collect_failure(outcome.job, outcome.reason)):
+                if back_off_if_over_quota(run, run.collect_failure(outcome.job, outcome.reason)):
                     return
         self._progress.watched[job.id] = outcome
 
@@ -264,17 +264,17 @@ class _Deploy:
 
     def _drain(self, job: Job) -> None:
         """Drain a job to its end. If it ends CANCELLED or FAILED, the next step fails the deploy."""
-        task = self.task
+        run = self.run
         self._save(drains=self._handover.drains | {job.id})
         self._set_outage(not any(other.is_alive for other in self.plan.seen if other.id != job.id))
-        outcome = task.wait(Drains(until_ended=True, patience=self.arguments.cancel_after), job)
+        outcome = run.wait(Drains(until_ended=True, patience=self.arguments.cancel_after), job)
         if outcome.status != "met" and outcome.job and outcome.job.is_alive:
             self._set_outage(False)
         if outcome.status == "timed_out":
-            task.time_out(outcome, "It was left draining." if outcome.job and outcome.job.is_draining else "")
-        if outcome.status != "failed" and not (overdue := task.raise_unless_met(outcome)).has_ended:
+            run.time_out(outcome, "It was left draining." if outcome.job and outcome.job.is_draining else "")
+        if outcome.status != "failed" and not (overdue := run.raise_unless_met(outcome)).has_ended:
             self._save(drains=self._handover.drains - {job.id})
-            cancel_if_overdue(task, overdue)
+            cancel_if_overdue(run, overdue)
 
     def _succeed(self, new: Job) -> Json:
         self._save_own_job(new, is_stable=True)
@@ -283,33 +283,33 @@ class _Deploy:
             return _result(new, "launched")
         address = Job.at(new.place, previous_id)
         known = [job for job in self.plan.seen if job.id == previous_id]
-        [previous, *_] = known or self.task.call(lambda client: get_each(client, [address])) or [address]
+        [previous, *_] = known or self.run.call(lambda client: get_each(client, [address])) or [address]
         return _result(new, "replaced" if replaced_id else "launched", previous, self._cause_of(previous))
 
     def _keep_running(self, job: Job) -> Json:
-        task = self.task
-        task.set_job(job)
+        run = self.run
+        run.set_job(job)
         entry = self.plan.deployed.jobs.get(job.id)
-        needs = Needs(is_alarming=self.stable.is_alarming, since=task.client.clock.now() - _RECENT)
+        needs = Needs(is_alarming=self.stable.is_alarming, since=run.client.clock.now() - _RECENT)
         has_worked = entry is None or entry.is_stable
-        if problem := task.call(lambda client: Observer(client).problem(job, needs, has_worked=has_worked)):
+        if problem := run.call(lambda client: Observer(client).problem(job, needs, has_worked=has_worked)):
             reason = f"Job {job} runs with these settings, but {problem}. It was left running."
-            task.fail(errors.JobError, reason, job, blame=self.stable.is_untolerated)
-        task.log.info("Job %s already runs with these settings.", job)
+            run.fail(errors.JobError, reason, job, blame=self.stable.is_untolerated)
+        run.log.info("Job %s already runs with these settings.", job)
         self._save_own_job(job, is_stable=True)
         return _result(job, "unchanged")
 
     def _cause_of(self, job: Job) -> str:
         if job.current_state != states.FAILED:
             return ""
-        return self.task.collect_failure(job, "Dataflow gave no reason.").cause
+        return self.run.collect_failure(job, "Dataflow gave no reason.").cause
 
     @property
     def _started(self) -> datetime:
         """When this try began, on Dataflow's clock. It needs an answer from Dataflow first."""
         progress = self._progress
         if progress.started_on_dataflows_clock is None:
-            progress.started_on_dataflows_clock = self.task.client.clock.from_ours(progress.started)
+            progress.started_on_dataflows_clock = self.run.client.clock.from_ours(progress.started)
         return progress.started_on_dataflows_clock
 
     @property
@@ -320,7 +320,7 @@ class _Deploy:
     def _save(self, **changes: object) -> None:
         handover = self._handover.model_copy(update=changes)
         if handover != self._progress.handover:
-            self.task.state.save(handover, or_fail=True)
+            self.run.state.save(handover, or_fail=True)
             self._progress.handover = handover
 
     def _set_outage(self, is_out: bool) -> None:
@@ -328,16 +328,16 @@ class _Deploy:
         outage = _OUTAGE.format(name=self._name) if is_out else ""
         if outage != self._progress.outage:
             self._progress.outage = outage
-            if self.task.context is not None:
-                self.task.context["ti"].xcom_push(key=OUTAGE_KEY, value=outage)
+            if self.run.context is not None:
+                self.run.context["ti"].xcom_push(key=OUTAGE_KEY, value=outage)
             if is_out and self._handover.job_id:
-                self.task.log.warning("%s", outage)
+                self.run.log.warning("%s", outage)
 
     def _roll_back(self, new: Job) -> None:
         """Drain the bad new job. It may have taken messages, which a cancel would lose."""
-        outcome = self.task.wait(Drains(until_ended=False), new, deadline=now() + STARTUP_LIMIT)
+        outcome = self.run.wait(Drains(until_ended=False), new, deadline=now() + STARTUP_LIMIT)
         if outcome.status != "met":
             self._fail_unstable(new, f"It could not be drained. {outcome.reason}")
 
     def _fail_unstable(self, new: Job, aftermath: str = "") -> NoReturn:
-        fail_unstable(self.task, self.plan, new, self.stable, self.arguments.cancel_after, aftermath)
+        fail_unstable(self.run, self.plan, new, self.stable, self.arguments.cancel_after, aftermath)

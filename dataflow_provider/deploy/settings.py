@@ -41,9 +41,9 @@ def differs(stored: StoredRequest, request: LaunchRequest) -> bool:
     return request.error is None and rendered != (stored.template, stored.job_name, stored.environment)
 
 
-def settled_request(task: TaskRun, arguments: DeployArguments) -> LaunchRequest:
+def settled_request(run: TaskRun, arguments: DeployArguments) -> LaunchRequest:
     """The request to go on with: the stored one with today's parameters if the deploy has begun, else today's."""
-    progress, handover = task.progress, task.progress.handover
+    progress, handover = run.progress, run.progress.handover
     request = replace(arguments.request, transform_name_mapping=arguments.transform_name_mapping)
     if handover is None or (stored := handover.request) is None:
         if request.error:
@@ -53,7 +53,7 @@ def settled_request(task: TaskRun, arguments: DeployArguments) -> LaunchRequest:
     if not (has_drained or progress.is_validated or progress.job or progress.pending_launch or request.error):
         return request
     if differs(stored, request):
-        task.log.warning(
+        run.log.warning(
             "The template's path, the name or the environment now renders differently. The deploy goes on with %s "
             "and the settings that it began with. To deploy the new ones, clear the task afterwards.",
             stored.template,
@@ -63,7 +63,7 @@ def settled_request(task: TaskRun, arguments: DeployArguments) -> LaunchRequest:
     return replace(request, source=source, job_name=stored.job_name, environment=stored.environment | options)
 
 
-def validate_release(task: TaskRun, request: LaunchRequest) -> None:
+def validate_release(run: TaskRun, request: LaunchRequest) -> None:
     """Have Dataflow check the launch while the old job still runs."""
     name = fitted_job_name(request.job_name)
 
@@ -71,16 +71,16 @@ def validate_release(task: TaskRun, request: LaunchRequest) -> None:
         # The old job may hold the name. That 409 could hide a real refusal, so a free name is tried next.
         for tried in (name, f"{name}-validation"):
             with suppress(errors.NameTakenError):
-                return await client.validate(request.named(tried, {}).call(task.place, validate_only=True))
+                return await client.validate(request.named(tried, {}).call(run.place, validate_only=True))
         return None
 
     try:
-        task.call(check, retry_refusals=False)
+        run.call(check, retry_refusals=False)
     except errors.ApiError as error:
-        if task.progress.handover and task.progress.handover.drains:
+        if run.progress.handover and run.progress.handover.drains:
             raise
         raise type(error)(f"{error} Nothing was drained.") from None
-    task.log.info("Dataflow found nothing wrong with the new launch.")
+    run.log.info("Dataflow found nothing wrong with the new launch.")
 
 
 def _without_options(environment: Json) -> Json:

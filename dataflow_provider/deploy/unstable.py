@@ -15,23 +15,23 @@ from dataflow_provider.waiting.outcome import Outcome
 
 
 def fail_unstable(
-    task: TaskRun, plan: Plan, new: Job, stable: IsStable, cancel_after: timedelta | None, aftermath: str
+    run: TaskRun, plan: Plan, new: Job, stable: IsStable, cancel_after: timedelta | None, aftermath: str
 ) -> NoReturn:
-    watched = task.progress.watched[new.id]
+    watched = run.progress.watched[new.id]
     if new.is_draining and watched.status != "met" and not (watched.job and watched.job.is_draining):
-        new = _wait_for_drain(task, new, cancel_after)
+        new = _wait_for_drain(run, new, cancel_after)
     if new.current_state in states.LOSSY_ENDS and watched.job and not watched.job.has_ended:
         aftermath = f"It then ended {new.state_name} instead of DRAINED, so buffered data may be lost."
     aftermath = f"{aftermath} {plan.running_now(new)}".strip()
     if watched.status == "timed_out":
-        task.time_out(watched, aftermath, _blame(watched, stable))
+        run.time_out(watched, aftermath, _blame(watched, stable))
     if watched.status == "met":
         watched = Outcome(status="failed", job=new, reason=f"Job {new} was stable, but is {new.state_name} now.")
     judged = watched.job or new
     # A retry launches again, which must not undo the work of a person or of another deploy.
     may_retry = judged.current_state in (states.FAILED, states.RUNNING) and not judged.is_batch
     reason = f"{watched.reason} {aftermath}"
-    task.fail(errors.JobError, reason, new, final=not may_retry, blame=_blame(watched, stable))
+    run.fail(errors.JobError, reason, new, final=not may_retry, blame=_blame(watched, stable))
 
 
 def _blame(watched: Outcome, stable: IsStable) -> Callable[[str], bool] | None:
@@ -43,9 +43,9 @@ def _blame(watched: Outcome, stable: IsStable) -> Callable[[str], bool] | None:
     return stable.is_alarming if watched.status == "failed" else None
 
 
-def _wait_for_drain(task: TaskRun, bad: Job, cancel_after: timedelta | None) -> Job:
+def _wait_for_drain(run: TaskRun, bad: Job, cancel_after: timedelta | None) -> Job:
     """Wait for a bad job's drain, but not for long: it may never finish, and the alert must go out."""
     limit = now() + (cancel_after or timedelta()) + STARTUP_LIMIT
-    outcome = task.wait(Drains(until_ended=True, patience=cancel_after), bad, deadline=limit)
+    outcome = run.wait(Drains(until_ended=True, patience=cancel_after), bad, deadline=limit)
     job = outcome.job or bad
-    return cancel_if_overdue(task, job) if outcome.status == "met" else job
+    return cancel_if_overdue(run, job) if outcome.status == "met" else job

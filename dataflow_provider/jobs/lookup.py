@@ -25,18 +25,17 @@ class NoSuchJobError(NotFoundError):
     """Dataflow answered, and no job of the name is active or has ended recently enough."""
 
 
-def find_job(task: TaskRun, choice: JobChoice, *, to_stop: bool = False) -> Job:
+def find_job(run: TaskRun, choice: JobChoice, *, to_stop: bool = False) -> Job:
     """Find the task's job, or fail if it does not exist. `to_stop` refuses a name that two running jobs share."""
-    if job := _known(task, choice):
+    if job := _known(run, choice):
         return job
-    wanted = _wanted(task, choice)
-    found = namesakes_of(task, JobName(wanted.name, wanted.deployed_ids), retry_refusals=to_stop)
+    found = namesakes_of(run, _name(run, choice), retry_refusals=to_stop)
     if to_stop and not found.active and (queued := [job for job in found.look_alikes if not job.type]):
         # Only once they start do they show whether they are streams, and whose.
         for each in queued:
-            task.wait_until(Starts(), each)
-        found = namesakes_of(task, JobName(wanted.name, _wanted(task, choice).deployed_ids))
-    ended_after = wanted.cut_off(task.client.clock)
+            run.wait_until(Starts(), each)
+        found = namesakes_of(run, _name(run, choice))
+    ended_after = choice.ended_after or run.client.clock.from_ours(run.this_try.run_started)
     job = found.pick(ended_after)
     if doubt := found.doubt(choice.name, job):
         raise JobError(doubt)
@@ -47,61 +46,61 @@ def find_job(task: TaskRun, choice: JobChoice, *, to_stop: bool = False) -> Job:
             final=False,
         )
     if job:
-        return _take(task, job)
+        return _take(run, job)
     detail = found.passed_over(ended_after) or "The name must match exactly."
-    raise NoSuchJobError(f"No job named {choice.name} is active or has just ended in {task.place}. {detail}")
+    raise NoSuchJobError(f"No job named {choice.name} is active or has just ended in {run.place}. {detail}")
 
 
-def namesakes_of(task: TaskRun, name: JobName, *, with_ended: bool = True, retry_refusals: bool = True) -> Namesakes:
+def namesakes_of(run: TaskRun, name: JobName, *, with_ended: bool = True, retry_refusals: bool = True) -> Namesakes:
     """Find the jobs that the name means. A job that was deployed under a name of its own is no look-alike."""
-    place = task.place
-    found = task.call(
+    place = run.place
+    found = run.call(
         lambda client: find_named(client, place, name, with_ended=with_ended), retry_refusals=retry_refusals
     )
-    unexplained = [job for job in found.look_alikes if job.id not in task.state.load_deployed(place, job.name).jobs]
+    unexplained = [job for job in found.look_alikes if job.id not in run.state.load_deployed(place, job.name).jobs]
     return found._replace(look_alikes=unexplained)
 
 
-def wait_for_job_to_exist(task: TaskRun, choice: JobChoice) -> Job:
+def wait_for_job_to_exist(run: TaskRun, choice: JobChoice) -> Job:
     """Find the task's job. If it is chosen by name, wait until there is one."""
-    if job := _known(task, choice):
+    if job := _known(run, choice):
         return job
-    progress = task.progress
-    while (outcome := task.wait(wanted := _wanted(task, choice))).status == "look_alike":
+    progress = run.progress
+    while (outcome := run.wait(wanted := _wanted(run, choice))).status == "look_alike":
         # A deploy may have launched it since the wait began. The next wait has the deploy's saved ids.
         progress.look_alikes |= {outcome.reason}
         del progress.outcomes[wait_key("", dict(wanted))]
-    return _take(task, task.raise_unless_met(outcome))
+    return _take(run, run.raise_unless_met(outcome))
 
 
-def read_job(task: TaskRun, choice: JobChoice) -> Job:
+def read_job(run: TaskRun, choice: JobChoice) -> Job:
     """Find the task's job and get it, which also shows that it is in the region that was asked for."""
-    task.warn_that_nothing_is_copied()
-    address = find_job(task, choice)
-    job = read_about(task, address, lambda client: client.get_job(address))
-    task.set_job(job)
+    run.warn_that_nothing_is_copied()
+    address = find_job(run, choice)
+    job = read_about(run, address, lambda client: client.get_job(address))
+    run.set_job(job)
     return job
 
 
-def read_about(task: TaskRun, job: Job, call: Callable[[DataflowClient], Awaitable[T]]) -> T:
+def read_about(run: TaskRun, job: Job, call: Callable[[DataflowClient], Awaitable[T]]) -> T:
     """Read something about a job. A read that is denied, or whose id was mistyped, fails at once."""
-    return task.call(call, retry_refusals=False, was_seen=job.was_seen)
+    return run.call(call, retry_refusals=False, was_seen=job.was_seen)
 
 
 @contextmanager
-def adding_aftermath(task: TaskRun) -> Iterator[None]:
+def adding_aftermath(run: TaskRun) -> Iterator[None]:
     """Add to the error of a sensor or a check that the job runs on, or which task to clear to launch it again."""
     try:
         yield
     except DataflowError as error:
-        job = task.progress.job
+        job = run.progress.job
         has_ended_badly = job and job.current_state in states.LOSSY_ENDS
-        error.aftermath = _task_to_clear(task, job) if job and has_ended_badly else left_running(job)
+        error.aftermath = _task_to_clear(run, job) if job and has_ended_badly else left_running(job)
         raise
 
 
-def _task_to_clear(task: TaskRun, job: Job) -> str:
-    if launch := next(upstream.find_launches(task.context, lambda other: other.id == job.id), None):
+def _task_to_clear(run: TaskRun, job: Job) -> str:
+    if launch := next(upstream.find_launches(run.context, lambda other: other.id == job.id), None):
         launcher = launch.task.task_id
     elif job.labels.get(TASK_LABEL):
         launcher = f"{job.labels[TASK_LABEL]} of DAG {job.labels.get(DAG_LABEL)}, run {job.labels.get(RUN_LABEL)}"
@@ -110,46 +109,50 @@ def _task_to_clear(task: TaskRun, job: Job) -> str:
     return f"To run the job again, clear the task that launched it, with its downstream tasks: {launcher}."
 
 
-def _known(task: TaskRun, choice: JobChoice) -> Job | None:
-    if task.progress.job is None:
+def _known(run: TaskRun, choice: JobChoice) -> Job | None:
+    if run.progress.job is None:
         if choice.id:
-            task.set_job(Job.at(task.place, choice.id).model_copy(update={"name": choice.name}))
-        elif job := _launched_in_this_run(task, choice):
-            _take(task, job)
-    return task.progress.job
+            run.set_job(Job.at(run.place, choice.id).model_copy(update={"name": choice.name}))
+        elif job := _launched_in_this_run(run, choice):
+            _take(run, job)
+    return run.progress.job
 
 
-def _launched_in_this_run(task: TaskRun, choice: JobChoice) -> Job | None:
+def _launched_in_this_run(run: TaskRun, choice: JobChoice) -> Job | None:
     names = (choice.name, fitted_job_name(choice.name))
-    for launch in upstream.find_launches(task.context, lambda job: job.name in names and job.place == task.place):
-        job = read_about(task, launch.job, functools.partial(DataflowClient.get_job, job=launch.job))
+    for launch in upstream.find_launches(run.context, lambda job: job.name in names and job.place == run.place):
+        job = read_about(run, launch.job, functools.partial(DataflowClient.get_job, job=launch.job))
         if not job.has_ended:
             return job
         if launch.is_upstream:
             is_too_old = choice.ended_after and job.in_state_since <= choice.ended_after
-            return None if is_too_old or _has_handed_name_on(task, choice, job) else job
+            return None if is_too_old or _has_handed_name_on(run, choice, job) else job
     return None
 
 
-def _has_handed_name_on(task: TaskRun, choice: JobChoice, ended: Job) -> bool:
+def _has_handed_name_on(run: TaskRun, choice: JobChoice, ended: Job) -> bool:
     """A batch job is one piece of work. The name of any other job that has ended goes to the stream that follows it."""
     if ended.is_batch or ended.current_state in (states.UPDATED, states.DRAINED):
         return not ended.is_batch
-    found = namesakes_of(task, JobName(choice.name, _wanted(task, choice).deployed_ids), with_ended=False)
+    found = namesakes_of(run, _name(run, choice), with_ended=False)
     return any(job.is_streaming or ended.is_streaming for job in (*found.active, *found.look_alikes))
 
 
-def _wanted(task: TaskRun, choice: JobChoice) -> Appears:
+def _name(run: TaskRun, choice: JobChoice) -> JobName:
+    return JobName(choice.name, tuple(run.state.load_deployed(run.place, fitted_job_name(choice.name)).jobs))
+
+
+def _wanted(run: TaskRun, choice: JobChoice) -> Appears:
     return Appears(
         name=choice.name,
-        deployed_ids=tuple(task.state.load_deployed(task.place, fitted_job_name(choice.name)).jobs),
-        ended_after=choice.ended_after or task.this_try.run_started,
+        deployed_ids=_name(run, choice).deployed_ids,
+        ended_after=choice.ended_after or run.this_try.run_started,
         is_on_our_clock=choice.ended_after is None,
-        known_look_alikes=task.progress.look_alikes,
+        known_look_alikes=run.progress.look_alikes,
     )
 
 
-def _take(task: TaskRun, job: Job) -> Job:
-    task.log.info("The name means job %s, which is %s.", job, job.state_name)
-    task.set_job(job)
+def _take(run: TaskRun, job: Job) -> Job:
+    run.log.info("The name means job %s, which is %s.", job, job.state_name)
+    run.set_job(job)
     return job

@@ -20,41 +20,41 @@ from dataflow_provider.runtime.task_run import TaskRun
 from dataflow_provider.waiting.conditions import Reaches
 
 
-def get_job(task: TaskRun, arguments: JobArguments) -> Json:
-    return read_job(task, arguments.job).result()
+def get_job(run: TaskRun, arguments: JobArguments) -> Json:
+    return read_job(run, arguments.job).result()
 
 
-def wait_for_job(task: TaskRun, arguments: WaitForJobArguments) -> Json:
-    with adding_aftermath(task):
-        return task.wait_until(Reaches(until=arguments.until), wait_for_job_to_exist(task, arguments.job)).result()
+def wait_for_job(run: TaskRun, arguments: WaitForJobArguments) -> Json:
+    with adding_aftermath(run):
+        return run.wait_until(Reaches(until=arguments.until), wait_for_job_to_exist(run, arguments.job)).result()
 
 
-def list_jobs(task: TaskRun, arguments: ListJobsArguments) -> Json:
-    task.warn_that_nothing_is_copied()
+def list_jobs(run: TaskRun, arguments: ListJobsArguments) -> Json:
+    run.warn_that_nothing_is_copied()
 
     async def matching(client: DataflowClient) -> AsyncIterator[Json]:
         seen = set()  # A job that ends meanwhile can show up on two pages.
-        async for page in client.job_pages(task.place, arguments.filter):
+        async for page in client.job_pages(run.place, arguments.filter):
             now = client.clock.now()
             for job in page:
                 if arguments.matches(job, now) and job.id not in seen:
                     seen.add(job.id)
                     yield job.result()
 
-    found = task.call(lambda client: _first(matching(client), arguments.max_items + 1), retry_refusals=False)
+    found = run.call(lambda client: _first(matching(client), arguments.max_items + 1), retry_refusals=False)
     return _listing("job", found, arguments.max_items)
 
 
-def get_job_metrics(task: TaskRun, arguments: MetricsArguments) -> Json:
-    job = read_job(task, arguments.job)
-    answer = read_about(task, job, lambda client: client.get_metrics(job, arguments.since))
+def get_job_metrics(run: TaskRun, arguments: MetricsArguments) -> Json:
+    job = read_job(run, arguments.job)
+    answer = read_about(run, job, lambda client: client.get_metrics(job, arguments.since))
     metrics = [metric.result() for metric in read_metrics(answer.get("metrics", []))]
     return _listing("metric", metrics, arguments.max_items) | {"metricTime": answer.get("metricTime", "")}
 
 
-def list_job_messages(task: TaskRun, arguments: MessagesArguments) -> Json:
-    job = read_job(task, arguments.job)
-    mask = task.mask_for(job)
+def list_job_messages(run: TaskRun, arguments: MessagesArguments) -> Json:
+    job = read_job(run, arguments.job)
+    mask = run.mask_for(job)
 
     async def masked(client: DataflowClient) -> AsyncIterator[Json]:
         await learn_parameters(client, job, mask)
@@ -62,7 +62,7 @@ def list_job_messages(task: TaskRun, arguments: MessagesArguments) -> Json:
             for message in map(Message.from_api, page.get("jobMessages", [])):
                 yield message._replace(text=shown_message(job, message.importance, message.text, mask)).result()
 
-    found = read_about(task, job, lambda client: _first(masked(client), arguments.max_items + 1))
+    found = read_about(run, job, lambda client: _first(masked(client), arguments.max_items + 1))
     return _listing("message", found, arguments.max_items)
 
 

@@ -1,7 +1,7 @@
 """Cancel the batch job of a waiting launch, once no try of its task wants the job any more.
 
 Airflow has no one event for that. The trigger, the worker and the failure callback each notice some of the cases, and
-all of them call `cancel_job`. A worker that can still defer does the same in a wait, with `cancel_after_timeout`.
+all of them call `cancel_job`.
 """
 
 import logging
@@ -53,11 +53,12 @@ async def cancel_job(
     :param is_unwanted: Asked again once the job of an unanswered launch is found, as a new try's may look the same.
     """
     job, pending, is_batch, deadline = progress.job, progress.pending_launch, progress.is_batch, now() + patience
-    if reason := _why_not_cancel(progress):
-        return reason
+    if job is None and (pending is None or pending.is_refused):
+        return ""
+    if is_another_airflows((progress if job or not pending else pending).base_url, base_url_digest()):
+        return "The job was left running: an Airflow with another base URL launched it."
     if job is None:
-        if pending is None or pending.is_refused:
-            return ""
+        assert pending is not None
         if (job := await _find_job(client, pending, log, poll_interval, deadline)) is None:
             return f"Its launch of {pending.job_name} got no answer, and no job of it was found."
         if LAUNCH_LABEL not in job.labels and is_unwanted and not await is_unwanted():
@@ -68,25 +69,14 @@ async def cancel_job(
     return _describe(await WaitLoop(client, wait, log).run())
 
 
-def cancel_after_timeout(task: TaskRun, job: Job) -> str:
-    """As `cancel_job`, but the task defers while the job does not take the cancel."""
-    interval = min(task.arguments.poll_interval, _LONGEST_INTERVAL)
-    condition = cancels_batch_job(is_batch=task.progress.is_batch)
-    return _why_not_cancel(task.progress) or _describe(
-        task.wait(condition, job, poll_interval=interval, deadline=now() + STARTUP_LIMIT)
-    )
-
-
-def cancel_from_worker(task: TaskRun) -> str:
+def cancel_from_worker(run: TaskRun) -> str:
     """Run `cancel_job` for a task that Airflow is ending, and log what became of the job."""
-    if not task.arguments.cancel_on_kill:
+    if not run.arguments.cancel_on_kill:
         return ""
-    patience, interval = STARTUP_LIMIT if task.progress.job else timedelta(), task.arguments.poll_interval
-    aftermath = run_blocking(
-        cancel_job(task.client, task.progress, task.log, poll_interval=interval, patience=patience)
-    )
+    patience, interval = STARTUP_LIMIT if run.progress.job else timedelta(), run.arguments.poll_interval
+    aftermath = run_blocking(cancel_job(run.client, run.progress, run.log, poll_interval=interval, patience=patience))
     if aftermath:
-        task.log.warning("The task was ended. %s", aftermath)
+        run.log.warning("The task was ended. %s", aftermath)
     return aftermath
 
 
@@ -110,13 +100,6 @@ def cancel_from_callback(ti: Any, client_for: Callable[[Json], DataflowClient]) 
 def cancels_batch_job(*, is_batch: bool, until_ended: bool = False) -> Cancels | CancelsIfBatch:
     """The condition that cancels a batch job. Unless it is known to be one, that waits for the job to show its type."""
     return (Cancels if is_batch else CancelsIfBatch)(until_ended=until_ended)
-
-
-def _why_not_cancel(progress: Progress) -> str:
-    pending = None if progress.job else progress.pending_launch
-    if (progress.job or pending) and is_another_airflows((pending or progress).base_url, base_url_digest()):
-        return "The job was left running: an Airflow with another base URL launched it."
-    return ""
 
 
 def _describe(outcome: Outcome) -> str:

@@ -18,22 +18,22 @@ from dataflow_provider.waiting.conditions import Starts
 _SEARCH_MARGIN = timedelta(minutes=5)
 
 
-def owner_of(task: TaskRun) -> Owner:
+def owner_of(run: TaskRun) -> Owner:
     """The task's `Owner`. It shares `progress.launches`, and so knows each job that is added there later."""
-    this_try, clear = task.this_try, task.state.load(Clear)
+    this_try, clear = run.this_try, run.state.load(Clear)
     cleared_try = clear.try_number if clear and clear.retry_group == this_try.retry_group else 0
-    return Owner(this_try, task.state.deployment_id(), cleared_try, task.progress.launches)
+    return Owner(this_try, run.state.airflow_id(), cleared_try, run.progress.launches)
 
 
-def find_earlier_jobs(task: TaskRun, owner: Owner, names: Iterable[str | None], known: Iterable[Job] = ()) -> list[Job]:
+def find_earlier_jobs(run: TaskRun, owner: Owner, names: Iterable[str | None], known: Iterable[Job] = ()) -> list[Job]:
     """Get the jobs of these names that are active or from this DAG run, and the `known` ones. None is any name.
 
     It also looks for the job of the task's last launch. While that job may exist but is not found,
     `progress.pending_launch` stays set.
     """
-    progress, this_try = task.progress, task.this_try
-    pending = progress.pending_launch = _last_launch(task)
-    searches = {(task.place, name) for name in names} | ({(pending.place, pending.job_name)} if pending else set())
+    progress, this_try = run.progress, run.this_try
+    pending = progress.pending_launch = _last_launch(run)
+    searches = {(run.place, name) for name in names} | ({(pending.place, pending.job_name)} if pending else set())
     addresses = [*known, *([Job.at(pending.place, pending.job_id)] if pending and pending.job_id else [])]
     sent = [request.sent_at for request in pending.unanswered] if pending else []
     began = min(this_try.run_started, progress.started, *sent)
@@ -51,17 +51,17 @@ def find_earlier_jobs(task: TaskRun, owner: Owner, names: Iterable[str | None], 
         # Only Get Job shows labels.
         return await get_each(client, [job for job in listed.values() if job.id not in progress.over_quota])
 
-    seen = task.call(look, was_seen=True)
+    seen = run.call(look, was_seen=True)
     if pending:
-        seen = [_recognise(task, pending, job) for job in seen]
+        seen = [_recognise(run, pending, job) for job in seen]
         progress.pending_launch = pending if owner.may_have_unseen_job(pending, seen, now()) else None
     return seen
 
 
-def _last_launch(task: TaskRun) -> PendingLaunch | None:
+def _last_launch(run: TaskRun) -> PendingLaunch | None:
     """The task's last launch, unless it is known to have left no job of this task's."""
-    progress, this_try = task.progress, task.this_try
-    pending = progress.pending_launch or (None if progress.job else task.state.load(PendingLaunch))
+    progress, this_try = run.progress, run.this_try
+    pending = progress.pending_launch or (None if progress.job else run.state.load(PendingLaunch))
     if pending is None or pending.is_refused or pending.job_id in progress.over_quota:
         return None
     # Task state that came with a copy of another Airflow's database tells of that Airflow's job.
@@ -69,30 +69,30 @@ def _last_launch(task: TaskRun) -> PendingLaunch | None:
     return None if is_copied else pending
 
 
-def _recognise(task: TaskRun, pending: PendingLaunch, job: Job) -> Job:
+def _recognise(run: TaskRun, pending: PendingLaunch, job: Job) -> Job:
     """Add the job to `progress.launches` if `pending` made it, though its labels may not say so."""
-    progress, made_by = task.progress, ""
+    progress, made_by = run.progress, ""
     if job.id == pending.job_id:
         made_by = pending.try_label
-    elif job.id not in progress.launches and (requests := requests_that_fit(pending, job, task.client.clock)):
+    elif job.id not in progress.launches and (requests := requests_that_fit(pending, job, run.client.clock)):
         if not (job.type or job.has_ended or pending.is_batch):
-            task.log.info("Job %s has no labels yet, and may be the one that this task launched.", job)
-            job = task.wait_until(Starts(), job)
+            run.log.info("Job %s has no labels yet, and may be the one that this task launched.", job)
+            job = run.wait_until(Starts(), job)
         if LAUNCH_LABEL not in job.labels:
-            made_by = try_that_fits(requests, task.call(lambda client: client.describe_job(job)).options)
+            made_by = try_that_fits(requests, run.call(lambda client: client.describe_job(job)).options)
     if made_by:
         progress.launches[job.id] = made_by
-        warn_if_unlabelled(task, job)
+        warn_if_unlabelled(run, job)
     if made_by or job.labels.get(LAUNCH_LABEL) == pending.try_label:
         progress.is_batch, progress.base_url = pending.is_batch, pending.base_url
     return job
 
 
-def warn_if_unlabelled(task: TaskRun, job: Job) -> None:
+def warn_if_unlabelled(run: TaskRun, job: Job) -> None:
     """Warn, once, if Get Job shows the task's job without the provider's labels."""
-    if job.type and LAUNCH_LABEL not in job.labels and not task.progress.has_missed_labels:
-        task.progress.has_missed_labels = True
-        task.log.warning(
+    if job.type and LAUNCH_LABEL not in job.labels and not run.progress.has_missed_labels:
+        run.progress.has_missed_labels = True
+        run.log.warning(
             "Dataflow shows none of the provider's labels on job %s, so the task goes by the job's id. "
             "If the pipeline's code sets the option `labels`, have it add to those that it is given.",
             job,

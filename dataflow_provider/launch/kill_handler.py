@@ -14,18 +14,18 @@ _HANDLER_SECONDS = 3
 
 
 @contextmanager
-def handling_kill(task: TaskRun) -> Iterator[None]:
+def handling_kill(run: TaskRun) -> Iterator[None]:
     """Cancel the job if Airflow ends the task during this block, be that an operator or code that uses the hook."""
-    handler = _KillHandler(task)
+    handler = _KillHandler(run)
     try:
-        with compat.calling_on_kill(task.context, handler.on_signal):
+        with compat.calling_on_kill(run.context, handler.on_signal):
             yield
     except compat.AirflowTaskTimeout:
         handler.cancel_on_leaving = True
         raise
     except Suspended:
         # No trigger would run for a task that was ended since it began, and so none would cancel its job.
-        if task.arguments.cancel_on_kill and task.progress.has_sent:
+        if run.arguments.cancel_on_kill and run.progress.has_sent:
             handler.check_if_ended()
         raise
     finally:
@@ -35,8 +35,8 @@ def handling_kill(task: TaskRun) -> Iterator[None]:
 class _KillHandler:
     """Airflow's signal gives no reason. The task's state tells whether a user acted or the worker was evicted."""
 
-    def __init__(self, task: TaskRun) -> None:
-        self._task = task
+    def __init__(self, run: TaskRun) -> None:
+        self._run = run
         self.cancel_on_leaving = False
         self._thread: threading.Thread | None = None
 
@@ -52,24 +52,24 @@ class _KillHandler:
         if self._thread:
             self._thread.join()
         if self.cancel_on_leaving:
-            cancel_from_worker(self._task)
+            cancel_from_worker(self._run)
 
     def check_if_ended(self) -> str | None:
         """Ask Airflow for the task's state, and note whether the task has been ended."""
-        task = self._task
+        run = self._run
         try:
-            state = compat.task_state(task.context["ti"])
+            state = compat.task_state(run.context["ti"])
         except Exception as error:
-            task.log.warning("The task's state could not be read (%r), so its job was left alone.", error)
+            run.log.warning("The task's state could not be read (%r), so its job was left alone.", error)
             return "running"
         if state != "running":
-            task.killed.set()
+            run.killed.set()
         self.cancel_on_leaving = state not in WANTS_ITS_JOB
         if state == "restarting":
-            task.state.save(Clear(retry_group=task.this_try.retry_group, try_number=task.this_try.try_number))
-        if self.cancel_on_leaving and task.arguments.cancel_on_kill and (job := task.progress.job):
+            run.state.save(Clear(retry_group=run.this_try.retry_group, try_number=run.this_try.try_number))
+        if self.cancel_on_leaving and run.arguments.cancel_on_kill and (job := run.progress.job):
             # Said first, as a job that is starting can refuse a cancel for longer than this worker lives.
-            task.log.warning(
+            run.log.warning(
                 "Airflow is ending this worker. If no line below says what became of the job, check %s", job.url
             )
         return state
@@ -78,7 +78,7 @@ class _KillHandler:
         state = self.check_if_ended()
         if self.cancel_on_leaving:
             # With no job yet, the launch may be in flight, so `finish` has to cancel too.
-            self.cancel_on_leaving = self._task.progress.job is None
-            cancel_from_worker(self._task)
+            self.cancel_on_leaving = self._run.progress.job is None
+            cancel_from_worker(self._run)
         else:
-            self._task.log.info("This worker was told to stop while the task is %s, so it left the job alone.", state)
+            self._run.log.info("This worker was told to stop while the task is %s, so it left the job alone.", state)

@@ -35,7 +35,7 @@ class Owner:
     """A try, with what it needs to label its job and to recognise the jobs of its task."""
 
     this_try: TaskTry
-    deployment_id: str
+    airflow_id: str
     # The last try of this retry group that saved a `Clear`, or 0.
     cleared_try: int
     # `Progress.launches`.
@@ -47,7 +47,7 @@ class Owner:
             labels.DAG_LABEL: labels.label_value(this_try.dag_id),
             labels.TASK_LABEL: labels.label_value(this_try.task_id),
             labels.RUN_LABEL: labels.label_value(this_try.run_id),
-            labels.OWNER_LABEL: digest(self.deployment_id, this_try.instance),
+            labels.OWNER_LABEL: digest(self.airflow_id, this_try.instance),
             labels.LAUNCH_LABEL: this_try.label,
             **({labels.BASE_URL_LABEL: this_try.base_url} if this_try.base_url else {}),
         }

@@ -6,7 +6,7 @@ from dataflow_provider.core.job import Job, left_running
 from dataflow_provider.core.names import OWN_NAMES, derived_job_name
 from dataflow_provider.core.record import Json
 from dataflow_provider.launch.arguments import LaunchArguments
-from dataflow_provider.launch.cancel_on_kill import cancel_after_timeout, cancels_batch_job
+from dataflow_provider.launch.cancel_on_kill import cancel_from_worker, cancels_batch_job
 from dataflow_provider.launch.earlier_jobs import find_earlier_jobs, owner_of, warn_if_unlabelled
 from dataflow_provider.launch.kill_handler import handling_kill
 from dataflow_provider.launch.ownership import LaunchAction, LaunchStep, Owner, next_launch_step
@@ -18,26 +18,26 @@ from dataflow_provider.runtime.task_try import TaskTry
 from dataflow_provider.waiting.conditions import Ends, Reaches
 
 
-def launch(task: TaskRun, arguments: LaunchArguments) -> Json:
+def launch(run: TaskRun, arguments: LaunchArguments) -> Json:
     request = arguments.request
-    prepare(task, request)
-    name = request.job_name or _derived_name(task.this_try)
+    prepare(run, request)
+    name = request.job_name or _derived_name(run.this_try)
     if arguments.validate_only:
-        validate(task, request.named(name, {}))
-        task.log.info("Dataflow found nothing wrong with the launch. No job was started.")
-        nothing = Job.at(task.place, "").model_copy(update={"name": name})
+        validate(run, request.named(name, {}))
+        run.log.info("Dataflow found nothing wrong with the launch. No job was started.")
+        nothing = Job.at(run.place, "").model_copy(update={"name": name})
         return nothing.result() if arguments.wait else nothing.launch_result()
 
-    with handling_kill(task):
+    with handling_kill(run):
         while True:
-            job = task.progress.job or _find_or_launch(task, request, name)
+            job = run.progress.job or _find_or_launch(run, request, name)
             if not arguments.wait:
-                task.warn_that_nothing_is_copied()
+                run.warn_that_nothing_is_copied()
                 return job.launch_result()
             try:
-                return _wait_for_job(task, job).result()
+                return _wait_for_job(run, job).result()
             except errors.JobError as error:
-                if not back_off_if_over_quota(task, error.failure):
+                if not back_off_if_over_quota(run, error.failure):
                     raise
 
 
@@ -46,15 +46,15 @@ def _derived_name(this_try: TaskTry) -> str:
     return derived_job_name(this_try.dag_id, task_id, this_try.run_id, this_try.map_index)
 
 
-def _wait_for_job(task: TaskRun, job: Job) -> Job:
-    outcome = task.wait(Reaches(), job)
+def _wait_for_job(run: TaskRun, job: Job) -> Job:
+    outcome = run.wait(Reaches(), job)
     latest = outcome.job or job
-    warn_if_unlabelled(task, latest)
+    warn_if_unlabelled(run, latest)
     if outcome.status == "timed_out":
-        task.time_out(outcome, outcome.aftermath or cancel_after_timeout(task, latest))
+        run.time_out(outcome, outcome.aftermath or cancel_from_worker(run))
     try:
         # Only a FAILED job is worth a retry: one that somebody has cancelled must not be launched again.
-        return task.raise_unless_met(outcome, final=latest.current_state != states.FAILED)
+        return run.raise_unless_met(outcome, final=latest.current_state != states.FAILED)
     except errors.DataflowError as error:
         if outcome.status == "error":
             error.aftermath = (
@@ -63,34 +63,34 @@ def _wait_for_job(task: TaskRun, job: Job) -> Job:
         raise
 
 
-def _find_or_launch(task: TaskRun, request: LaunchRequest, wanted_name: str) -> Job:
+def _find_or_launch(run: TaskRun, request: LaunchRequest, wanted_name: str) -> Job:
     """The job of an earlier try, if that is running or DONE. Otherwise a new one."""
-    progress, this_try, owner = task.progress, task.this_try, owner_of(task)
+    progress, this_try, owner = run.progress, run.this_try, owner_of(run)
     job = None
     while job is None:
         # Every launch is saved before it is sent. If that record is gone, an earlier try's job could have any name.
-        has_no_state = this_try.try_number > 1 and not progress.has_searched and task.state.load(PendingLaunch) is None
+        has_no_state = this_try.try_number > 1 and not progress.has_searched and run.state.load(PendingLaunch) is None
         seen = []
         if this_try.try_number > 1 or progress.pending_launch or progress.name_clashes:
-            seen = find_earlier_jobs(task, owner, [None if has_no_state else wanted_name])
+            seen = find_earlier_jobs(run, owner, [None if has_no_state else wanted_name])
         # While a launch is unaccounted for, only its name keeps a second job out.
         pending = progress.pending_launch
-        place, name = (pending.place, pending.job_name) if pending else (task.place, wanted_name)
+        place, name = (pending.place, pending.job_name) if pending else (run.place, wanted_name)
         is_state_lost = has_no_state and this_try.is_retry and owner.cleared_try < this_try.try_number - 1
         if step := next_launch_step(owner, name, seen, is_state_lost=is_state_lost):
-            job = _take_step(task, owner, step)
+            job = _take_step(run, owner, step)
         else:
             if request.job_name and not progress.has_searched:
-                _refuse_if_deployed(task, name)
+                _refuse_if_deployed(run, name)
             progress.has_searched = True
-            job = send(task, place, request.named(name, owner.labels()), seen)
+            job = send(run, place, request.named(name, owner.labels()), seen)
     return job
 
 
-def _refuse_if_deployed(task: TaskRun, name: str) -> None:
+def _refuse_if_deployed(run: TaskRun, name: str) -> None:
     """A deployed job can hold the name while it is called NAME-blue, and Dataflow would then give no 409."""
-    deployed = [Job.at(task.place, job_id) for job_id in task.state.load_deployed(task.place, name).jobs]
-    for job in task.call(lambda client: get_each(client, deployed)):
+    deployed = [Job.at(run.place, job_id) for job_id in run.state.load_deployed(run.place, name).jobs]
+    for job in run.call(lambda client: get_each(client, deployed)):
         if job.is_alive and job.name != name:
             raise errors.NameTakenError(
                 f"Job {job} was deployed as {name}, and is {job.state_name}. It was left alone. Choose another "
@@ -98,12 +98,12 @@ def _refuse_if_deployed(task: TaskRun, name: str) -> None:
             )
 
 
-def _take_step(task: TaskRun, owner: Owner, step: LaunchStep) -> Job | None:
+def _take_step(run: TaskRun, owner: Owner, step: LaunchStep) -> Job | None:
     """Returns the job if it is this task's, and None once a job that was in the way has ended."""
     action, job = step
     if action is LaunchAction.ADOPT:
-        task.log.info("This task has already launched job %s, so it takes that up: %s", job, job.url)
-        return adopt(task, job, owner.launched_by(job))
+        run.log.info("This task has already launched job %s, so it takes that up: %s", job, job.url)
+        return adopt(run, job, owner.launched_by(job))
     if action is LaunchAction.NAME_IS_HELD:
         is_sibling_likely = owner.this_try.map_index >= 0 and job.name != _derived_name(owner.this_try)
         fix = OWN_NAMES if is_sibling_likely else "Choose another job_name, or wait for it to end."
@@ -123,8 +123,8 @@ def _take_step(task: TaskRun, owner: Owner, step: LaunchStep) -> Job | None:
             final=True,
         )
     if action is LaunchAction.CANCEL_EARLIER:
-        task.log.info("Job %s is from before this task was cleared. It must end first.", job)
-        task.wait_until(cancels_batch_job(is_batch=task.progress.is_batch, until_ended=True), job)
+        run.log.info("Job %s is from before this task was cleared. It must end first.", job)
+        run.wait_until(cancels_batch_job(is_batch=run.progress.is_batch, until_ended=True), job)
     else:
-        task.wait_until(Ends(), job)
+        run.wait_until(Ends(), job)
     return None

@@ -19,38 +19,38 @@ _MOST_NAME_CLASHES = 15
 _MOST_REQUESTS_SAVED = 20
 
 
-def prepare(task: TaskRun, request: LaunchRequest) -> None:
+def prepare(run: TaskRun, request: LaunchRequest) -> None:
     """Hide the request's secrets, and settle the DAG run's start, which the job's labels depend on."""
-    progress, this_try = task.progress, task.this_try
+    progress, this_try = run.progress, run.this_try
     if not request.error:
-        task.mask.learn_launch(request.options)
+        run.mask.learn_launch(request.options)
         # Airflow goes by the key's name, such as `password`.
         compat.mask_secret(dict(request.options))
     # A Variable outlives a run that is deleted, so it cannot show that this is still the same run.
-    if progress.run_started is None and not task.state.is_in_variables and (saved := task.state.load(PendingLaunch)):
+    if progress.run_started is None and not run.state.is_in_variables and (saved := run.state.load(PendingLaunch)):
         is_same_group = saved.retry_group.endswith(f"-{this_try.max_tries}")
         progress.run_started = saved.run_started if is_same_group else None
     progress.run_started = progress.run_started or this_try.run_started
 
 
-def send(task: TaskRun, place: Place, request: LaunchRequest, seen: list[Job]) -> Job | None:
+def send(run: TaskRun, place: Place, request: LaunchRequest, seen: list[Job]) -> Job | None:
     """Send one launch and return its job. `seen` are the jobs that were found just before.
 
     After a refusal that can pass, or a lost answer, it pauses and returns None. The caller must then look for the job
     before it sends another launch.
     """
-    progress = task.progress
+    progress = run.progress
     if request.error:
         raise request.error
-    if task.killed.is_set():
+    if run.killed.is_set():
         raise errors.JobError("The task was ended from outside, so its launch was not sent.")
-    if task.execution_deadline and now() >= task.execution_deadline:
+    if run.execution_deadline and now() >= run.execution_deadline:
         # `pause` now raises the timeout, unless an unanswered launch's job may still show up and need cancelling.
-        task.pause("No further launch is sent.")
+        run.pause("No further launch is sent.")
         return None
     earlier = progress.pending_launch
     namesakes = {job.id for job in seen if job.name == request.job_name} | progress.over_quota
-    pending = _new_pending(task, place, request.job_name).model_copy(
+    pending = _new_pending(run, place, request.job_name).model_copy(
         update={
             "checks": parameter_checks(request.parameters),
             "earlier": earlier.unanswered[-_MOST_REQUESTS_SAVED:] if earlier else (),
@@ -58,39 +58,39 @@ def send(task: TaskRun, place: Place, request: LaunchRequest, seen: list[Job]) -
             "is_batch": request.is_flexrs,
         }
     )
-    task.state.save(pending, or_fail=True)
+    run.state.save(pending, or_fail=True)
     progress.pending_launch = pending
     try:
-        job = run_blocking(task.client.launch(request.call(place)))
+        job = run_blocking(run.client.launch(request.call(place)))
     except errors.WrongRegionError:
         raise
     except errors.DataflowError as error:
         if type(error) is not errors.TransientError:  # Every other error says that no job was made.
             progress.pending_launch = earlier
-            task.state.save(earlier or pending.model_copy(update={"is_refused": True}))
-        _pause_or_raise(task, error, request.job_name)
+            run.state.save(earlier or pending.model_copy(update={"is_refused": True}))
+        _pause_or_raise(run, error, request.job_name)
         return None
-    task.log.info("Launched job %s: %s", job, job.url)
+    run.log.info("Launched job %s: %s", job, job.url)
     progress.is_batch, progress.base_url = pending.is_batch, pending.base_url
-    return adopt(task, job, pending.try_label)
+    return adopt(run, job, pending.try_label)
 
 
-def adopt(task: TaskRun, job: Job, made_by: str) -> Job:
+def adopt(run: TaskRun, job: Job, made_by: str) -> Job:
     """Make the job the task's own. `made_by` is the `TaskTry.label` of the try that launched it."""
-    progress = task.progress
+    progress = run.progress
     progress.launches[job.id] = made_by
-    progress.accepted = task.client.clock.to_ours(job.created) if job.create_time else now()
+    progress.accepted = run.client.clock.to_ours(job.created) if job.create_time else now()
     progress.base_url = job.labels.get(BASE_URL_LABEL, progress.base_url)
     progress.pending_launch = None
-    task.set_job(job)
+    run.set_job(job)
     facts = {"job_id": job.id, "made_by": made_by, "is_batch": progress.is_batch, "base_url": progress.base_url}
-    task.state.save(_new_pending(task, job.place, job.name).model_copy(update=facts))
+    run.state.save(_new_pending(run, job.place, job.name).model_copy(update=facts))
     return job
 
 
-def back_off_if_over_quota(task: TaskRun, failure: Failure | None) -> bool:
+def back_off_if_over_quota(run: TaskRun, failure: Failure | None) -> bool:
     """If the task's job failed for the jobs quota, forget it and back off, as after a launch that was refused."""
-    progress = task.progress
+    progress = run.progress
     if not (failure and failure.job and _is_over_quota(failure)):
         return False
     job = failure.job
@@ -98,7 +98,7 @@ def back_off_if_over_quota(task: TaskRun, failure: Failure | None) -> bool:
     progress.outcomes = {key: outcome for key, outcome in progress.outcomes.items() if not key.startswith(job.id)}
     progress.launches.pop(job.id, None)
     progress.job = progress.accepted = None
-    task.pause(f"Job {job} failed without running: {failure.cause} The launch waits for room.")
+    run.pause(f"Job {job} failed without running: {failure.cause} The launch waits for room.")
     return True
 
 
@@ -109,28 +109,28 @@ def _is_over_quota(failure: Failure) -> bool:
     return any(is_jobs_quota(error) and "Error message from worker" not in error for error in failure.errors)
 
 
-def validate(task: TaskRun, request: LaunchRequest) -> None:
-    task.call(lambda client: client.validate(request.call(task.place, validate_only=True)), retry_refusals=False)
+def validate(run: TaskRun, request: LaunchRequest) -> None:
+    run.call(lambda client: client.validate(request.call(run.place, validate_only=True)), retry_refusals=False)
 
 
-def _pause_or_raise(task: TaskRun, error: errors.DataflowError, name: str) -> None:
-    progress = task.progress
+def _pause_or_raise(run: TaskRun, error: errors.DataflowError, name: str) -> None:
+    progress = run.progress
     if isinstance(error, errors.QuotaError):
-        task.pause(f"{error} The launch waits for room.")
+        run.pause(f"{error} The launch waits for room.")
     elif isinstance(error, errors.NameTakenError) and progress.name_clashes < _MOST_NAME_CLASHES:
         progress.name_clashes += 1
         # After the first 409, the holder is looked up at once. A second means that it was not found.
         if progress.name_clashes > 1:
-            task.pause(f"An active job holds the name {name}, but Dataflow does not list it yet.")
+            run.pause(f"An active job holds the name {name}, but Dataflow does not list it yet.")
     elif isinstance(error, errors.TransientError) and progress.unanswered_launches < _MOST_UNANSWERED_LAUNCHES:
         progress.unanswered_launches += 1
-        task.pause(f"{error} The job will be looked for before the launch is sent again.")
+        run.pause(f"{error} The job will be looked for before the launch is sent again.")
     else:
         raise error
 
 
-def _new_pending(task: TaskRun, place: Place, job_name: str) -> PendingLaunch:
-    this_try = task.this_try
+def _new_pending(run: TaskRun, place: Place, job_name: str) -> PendingLaunch:
+    this_try = run.this_try
     return PendingLaunch(
         retry_group=this_try.retry_group,
         try_number=this_try.try_number,

@@ -1,6 +1,5 @@
 """What a launch runs: a Flex template or a classic one. Each knows its own API call."""
 
-from dataclasses import dataclass
 from datetime import timedelta
 from typing import ClassVar
 
@@ -11,10 +10,7 @@ from dataflow_provider.core.record import Json
 from dataflow_provider.core.values import shown
 
 
-@dataclass(frozen=True)
 class Source:
-    path: str
-
     # "Flex" or "classic", as errors name it.
     kind: ClassVar[str]
     # How long Dataflow's lists may leave out a job that was launched from it.
@@ -23,6 +19,9 @@ class Source:
     settings_become_options: ClassVar[bool] = False
     # The name of the request's field for an update's renamed steps.
     renames_field: ClassVar[str]
+
+    def __init__(self, path: str) -> None:
+        self.path = path
 
     def request(self, launch: Json, *, validate_only: bool) -> tuple[str, Json | None, Json]:
         """The API method, query and body that launch this source with the parameters in `launch`."""

@@ -69,10 +69,10 @@ class DataflowDeployStreamingJobOperator(TemplateOperator[DeployArguments]):
     arguments_class = DeployArguments
     is_deploy = True
 
-    def run_operation(self, task: TaskRun, arguments: DeployArguments) -> Json:
+    def run_operation(self, run: TaskRun, arguments: DeployArguments) -> Json:
         from dataflow_provider.deploy.run import deploy
 
-        return deploy(task, arguments)
+        return deploy(run, arguments)
 
 
 class DataflowStopJobOperator(JobOperator[StopArguments]):
@@ -86,10 +86,10 @@ class DataflowStopJobOperator(JobOperator[StopArguments]):
 
     arguments_class = StopArguments
 
-    def run_operation(self, task: TaskRun, arguments: StopArguments) -> Json:
+    def run_operation(self, run: TaskRun, arguments: StopArguments) -> Json:
         from dataflow_provider.jobs.stop import stop_job
 
-        return stop_job(task, arguments)
+        return stop_job(run, arguments)
 
 
 class DataflowGetJobOperator(JobOperator[JobArguments]):
@@ -101,10 +101,10 @@ class DataflowGetJobOperator(JobOperator[JobArguments]):
 
     arguments_class = JobArguments
 
-    def run_operation(self, task: TaskRun, arguments: JobArguments) -> Json:
+    def run_operation(self, run: TaskRun, arguments: JobArguments) -> Json:
         from dataflow_provider.jobs.read import get_job
 
-        return get_job(task, arguments)
+        return get_job(run, arguments)
 
 
 class DataflowListJobsOperator(DataflowOperator[ListJobsArguments]):
@@ -116,10 +116,10 @@ class DataflowListJobsOperator(DataflowOperator[ListJobsArguments]):
 
     arguments_class = ListJobsArguments
 
-    def run_operation(self, task: TaskRun, arguments: ListJobsArguments) -> Json:
+    def run_operation(self, run: TaskRun, arguments: ListJobsArguments) -> Json:
         from dataflow_provider.jobs.read import list_jobs
 
-        return list_jobs(task, arguments)
+        return list_jobs(run, arguments)
 
 
 class DataflowGetJobMetricsOperator(JobOperator[MetricsArguments]):
@@ -131,10 +131,10 @@ class DataflowGetJobMetricsOperator(JobOperator[MetricsArguments]):
 
     arguments_class = MetricsArguments
 
-    def run_operation(self, task: TaskRun, arguments: MetricsArguments) -> Json:
+    def run_operation(self, run: TaskRun, arguments: MetricsArguments) -> Json:
         from dataflow_provider.jobs.read import get_job_metrics
 
-        return get_job_metrics(task, arguments)
+        return get_job_metrics(run, arguments)
 
 
 class DataflowListJobMessagesOperator(JobOperator[MessagesArguments]):
@@ -145,10 +145,10 @@ class DataflowListJobMessagesOperator(JobOperator[MessagesArguments]):
 
     arguments_class = MessagesArguments
 
-    def run_operation(self, task: TaskRun, arguments: MessagesArguments) -> Json:
+    def run_operation(self, run: TaskRun, arguments: MessagesArguments) -> Json:
         from dataflow_provider.jobs.read import list_job_messages
 
-        return list_job_messages(task, arguments)
+        return list_job_messages(run, arguments)
 
 
 class DataflowMetricCheckOperator(JobOperator[MetricCheckArguments]):
@@ -159,10 +159,10 @@ class DataflowMetricCheckOperator(JobOperator[MetricCheckArguments]):
 
     arguments_class = MetricCheckArguments
 
-    def run_operation(self, task: TaskRun, arguments: MetricCheckArguments) -> Json:
+    def run_operation(self, run: TaskRun, arguments: MetricCheckArguments) -> Json:
         from dataflow_provider.checks.run import check_metric
 
-        return check_metric(task, arguments)
+        return check_metric(run, arguments)
 
 
 class DataflowJobCostOperator(JobOperator[CostArguments]):
@@ -174,7 +174,7 @@ class DataflowJobCostOperator(JobOperator[CostArguments]):
 
     arguments_class = CostArguments
 
-    def run_operation(self, task: TaskRun, arguments: CostArguments) -> Json:
+    def run_operation(self, run: TaskRun, arguments: CostArguments) -> Json:
         from dataflow_provider.checks.run import job_cost
 
-        return job_cost(task, arguments)
+        return job_cost(run, arguments)

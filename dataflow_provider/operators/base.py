@@ -40,7 +40,7 @@ class DataflowOperator(CheckedOperator[A]):
     """A subclass sets `arguments_class` and overrides `run_operation`."""
 
     ui_color = "#d2e3fc"
-    _task: TaskRun | None = None
+    _run: TaskRun | None = None
 
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -56,7 +56,7 @@ class DataflowOperator(CheckedOperator[A]):
             super().render_own_fields(["impersonation_chain"], context, resolved_ids)
             self._render_errors = {**errors, **self._render_errors}
 
-    def run_operation(self, task: TaskRun, arguments: A) -> Json:
+    def run_operation(self, run: TaskRun, arguments: A) -> Json:
         """Do the task's work, and return its result. It is called again from the start after each deferral."""
         raise NotImplementedError
 
@@ -83,20 +83,16 @@ class DataflowOperator(CheckedOperator[A]):
         from dataflow_provider.runtime.task_state import progress_from_xcom
         from dataflow_provider.waiting.outcome import Outcome
 
-        def time_out(task: TaskRun, _: A) -> NoReturn:
+        def time_out(run: TaskRun, _: A) -> NoReturn:
             reason = "No triggerer finished the wait in time; check that one is running."
-            task.time_out(Outcome(status="timed_out", job=task.progress.job, reason=reason), self._give_up(task))
+            run.time_out(Outcome(status="timed_out", job=run.progress.job, reason=reason), self._give_up(run))
 
         return self._execute(context, progress_from_xcom(context["ti"]), time_out)
 
     def on_kill(self) -> None:
-        task = self._task
+        run = self._run
         # A launch that cancels its job does so in `handling_kill`.
-        if (
-            task
-            and not task.arguments.cancel_on_kill
-            and (left := task.progress.outage or left_running(task.progress.job))
-        ):
+        if run and not run.arguments.cancel_on_kill and (left := run.progress.outage or left_running(run.progress.job)):
             self.log.warning("Airflow is ending this task. %s", left)
 
     def _execute(self, context: Any, progress: Progress, operation: Callable[[TaskRun, A], Json]) -> Json:
@@ -108,11 +104,11 @@ class DataflowOperator(CheckedOperator[A]):
         try:
             lasting = self._lasting_arguments(progress)
             arguments = self._all_arguments(lasting, context, progress)
-            task = self._task = self._new_run(OperatorArguments(**lasting), arguments, context, progress)
-            with task.running():
-                result = operation(task, arguments)
+            run = self._run = self._new_run(OperatorArguments(**lasting), arguments, context, progress)
+            with run.running():
+                result = operation(run, arguments)
         except Suspended as suspended:
-            self._suspend(task, suspended.wait)
+            self._suspend(run, suspended.wait)
         except DataflowError as error:
             error.aftermath = error.aftermath or progress.outage
             reason = Mask(compat.redact)(error.args[0])
@@ -148,7 +144,7 @@ class DataflowOperator(CheckedOperator[A]):
         mode = self._mode(own.deferrable and not is_nested)
         grace = _ALARM_GRACE if mode is Mode.BLOCK else timedelta()
         hook = DataflowHook(**{name: getattr(own, name) for name in ConnectionArguments.fields})
-        task = hook.new_run(
+        run = hook.new_run(
             arguments,
             context,
             progress,
@@ -159,11 +155,11 @@ class DataflowOperator(CheckedOperator[A]):
             launch_name=self.task_id if is_nested and self._launches else "",
         )
         if not is_nested and (self._launches or mode is Mode.RESCHEDULE):
-            task.state.delete_when_finished()
+            run.state.delete_when_finished()
         # A result that is given as `job_id` brings its own project and region.
         if progress.job is None and not (arguments.job and arguments.job.region):
-            refuse_other_place(self._shared, Renderer(self.get_dag(), context, set()), own, task.place)
-        return task
+            refuse_other_place(self._shared, Renderer(self.get_dag(), context, set()), own, run.place)
+        return run
 
     def _is_nested(self, context: Any) -> bool:
         """Whether another task's code has called `execute`. Airflow would resume that task, so this cannot defer."""
@@ -179,37 +175,37 @@ class DataflowOperator(CheckedOperator[A]):
     def _mode(self, deferrable: bool) -> Mode:
         return Mode.DEFER if deferrable else Mode.BLOCK
 
-    def _push_job(self, task: TaskRun, job: Job) -> None:
-        ti, progress = task.context["ti"], task.progress
+    def _push_job(self, run: TaskRun, job: Job) -> None:
+        ti, progress = run.context["ti"], run.progress
         more = {
-            "cancelOnKill": task.arguments.cancel_on_kill,
+            "cancelOnKill": run.arguments.cancel_on_kill,
             "isBatch": progress.is_batch,
             "baseUrl": progress.base_url,
             "tryNumber": ti.try_number,
         }
-        ti.xcom_push(key=JOB_KEY, value=task.job_xcom(job) | more)
+        ti.xcom_push(key=JOB_KEY, value=run.job_xcom(job) | more)
         compat.show_link(ti, DataflowJobLink(), job.url)
 
-    def _suspend(self, task: TaskRun, wait: Wait) -> NoReturn:
+    def _suspend(self, run: TaskRun, wait: Wait) -> NoReturn:
         """Leave the worker until the wait has ended."""
         from dataflow_provider.triggers import DataflowTrigger
 
         trigger = DataflowTrigger(
-            conn_id=task.connection.dataflow_conn_id,
-            request_timeout=task.connection.request_timeout,
-            impersonation_chain=task.connection.impersonation_chain,
+            conn_id=run.connection.dataflow_conn_id,
+            request_timeout=run.connection.request_timeout,
+            impersonation_chain=run.connection.impersonation_chain,
             wait=wait.to_json(),
-            progress=task.progress.to_json(),
-            cancel_on_kill=task.arguments.cancel_on_kill,
+            progress=run.progress.to_json(),
+            cancel_on_kill=run.arguments.cancel_on_kill,
         )
         # After its deadline, a launch's trigger keeps asking until a job that is starting takes the cancel.
         grace = _DEFERRAL_GRACE + (STARTUP_LIMIT if trigger.cancel_on_kill else timedelta())
         timeout = max(wait.deadline - now(), timedelta()) + grace if wait.deadline else None
         self.defer(trigger=trigger, method_name="resume", timeout=timeout)
 
-    def _give_up(self, task: TaskRun) -> str:
+    def _give_up(self, run: TaskRun) -> str:
         """Deal with the job of a task that has run out of time, and say what became of the job."""
-        return left_running(task.progress.job)
+        return left_running(run.progress.job)
 
     def _raise_for_airflow(self, error: DataflowError) -> NoReturn:
         if isinstance(error, TryTimeoutError):

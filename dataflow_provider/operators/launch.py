@@ -127,9 +127,9 @@ class TemplateOperator(JobOperator[T]):
             )
         arguments.request.check_size()
 
-    def _push_job(self, task: TaskRun, job: Job) -> None:
-        task.context["ti"].xcom_push(key="jobId", value=job.id)
-        super()._push_job(task, job)
+    def _push_job(self, run: TaskRun, job: Job) -> None:
+        run.context["ti"].xcom_push(key="jobId", value=job.id)
+        super()._push_job(run, job)
 
 
 class LaunchOperator(TemplateOperator[LaunchArguments]):
@@ -145,29 +145,29 @@ class LaunchOperator(TemplateOperator[LaunchArguments]):
         _add_cancel_callback(compat.kwargs_of(partial))
         return partial
 
-    def run_operation(self, task: TaskRun, arguments: LaunchArguments) -> Json:
+    def run_operation(self, run: TaskRun, arguments: LaunchArguments) -> Json:
         from dataflow_provider.launch.run import launch
 
-        return launch(task, arguments)
+        return launch(run, arguments)
 
     def on_kill(self) -> None:
         super().on_kill()
         # Airflow 2 never resumes a task whose `execution_timeout` ran out while deferred. It calls this instead.
-        if self._task is None and compat.ENFORCES_TIMEOUT_WHILE_DEFERRED and self.execution_timeout:
+        if self._run is None and compat.ENFORCES_TIMEOUT_WHILE_DEFERRED and self.execution_timeout:
             from dataflow_provider.runtime.task_state import progress_from_xcom
 
-            def give_up(task: TaskRun, _: LaunchArguments) -> Json:
-                self._give_up(task)
+            def give_up(run: TaskRun, _: LaunchArguments) -> Json:
+                self._give_up(run)
                 return {}
 
             context = compat.current_context()
             if context and now() >= context["ti"].start_date + self.execution_timeout:
                 self._execute(context, progress_from_xcom(context["ti"]), give_up)
 
-    def _give_up(self, task: TaskRun) -> str:
+    def _give_up(self, run: TaskRun) -> str:
         from dataflow_provider.launch.cancel_on_kill import cancel_from_worker
 
-        return cancel_from_worker(task)
+        return cancel_from_worker(run)
 
 
 def cancel_job_of_failed_task(context: Any) -> None:

@@ -22,10 +22,10 @@ def next_scope(context: Any, name: str) -> str:
     return f"{name} {next(_counts[TaskTry.of(context).label, name])}"
 
 
-def push_job(task: TaskRun, job: Job) -> None:
+def push_job(run: TaskRun, job: Job) -> None:
     """Put the job in XCom, together with those that the try launched before it."""
-    upstream.masks_of_nested_launches[job.id] = task.mask
-    if task.context is not None:
-        label = TaskTry.of(task.context).label
-        task.context["ti"].xcom_push(key=JOB_KEY, value=task.job_xcom(job) | {"earlierJobs": _jobs[label]})
+    upstream.masks_of_nested_launches[job.id] = run.mask
+    if run.context is not None:
+        label = TaskTry.of(run.context).label
+        run.context["ti"].xcom_push(key=JOB_KEY, value=run.job_xcom(job) | {"earlierJobs": _jobs[label]})
         _jobs[label] = [job.to_json(), *_jobs[label]]

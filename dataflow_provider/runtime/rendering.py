@@ -9,8 +9,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import jinja2
 from jinja2 import defaults, meta
@@ -51,8 +50,7 @@ def mark_unrendered(value: Any, placeholder: re.Pattern[str]) -> Any:
     return _map_leaves(json_as_mapping(value, placeholder), mark)
 
 
-@dataclass
-class Renderer:
+class Renderer(NamedTuple):
     dag: Any
     context: Any
     # Values that a mapped task took from XCom. They are data, whatever braces they hold.

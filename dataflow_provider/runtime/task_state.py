@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 
 R = TypeVar("R", bound=Record)
 
-DEPLOYMENT_VARIABLE = "dataflow_deployment_id"
+AIRFLOW_ID_VARIABLE = "dataflow_deployment_id"
 # Part of each record's stored key.
 _TOPICS: dict[type[Record], str] = {
     PendingLaunch: "launch",
@@ -108,17 +108,17 @@ class TaskState:
                 description = f"The Dataflow job that was deployed as {name} in {place}."
                 Variable.set(self._deployed_key(place, name), json.dumps(deployed.to_json()), description=description)
 
-    def deployment_id(self) -> str:
+    def airflow_id(self) -> str:
         """The random id of this Airflow. If it is lost, earlier jobs count as another Airflow's, and are left alone."""
         fresh = uuid.uuid4().hex
         if self._context is not None:
             team = compat.team_of(self._context)
-            key = f"{DEPLOYMENT_VARIABLE}_{team}" if team else DEPLOYMENT_VARIABLE
+            key = f"{AIRFLOW_ID_VARIABLE}_{team}" if team else AIRFLOW_ID_VARIABLE
             with _asking_airflow(f"read or set the Variable {key}"):
                 if not (found := Variable.get(key, None)):
                     description = "Tells this Airflow's Dataflow jobs from another's. Do not copy it to another."
                     # A team that can see the id without a team's name has labelled its jobs with that.
-                    Variable.set(key, Variable.get(DEPLOYMENT_VARIABLE, fresh), description=description)
+                    Variable.set(key, Variable.get(AIRFLOW_ID_VARIABLE, fresh), description=description)
                     # Read again, in case a task beside this one set it too.
                     found = Variable.get(key, fresh)
                 return str(found)

@@ -25,6 +25,8 @@ from dataflow_provider.sensors import DataflowJobSensor
 from tests.support.versions import mask_secret
 from tests.support.webhook import webhook
 
+pytestmark = pytest.mark.slow
+
 CAUSE = "ValueError: <!channel> a & <b>b</b> {{ 7 * 7 }}"
 TRACEBACK = f'Traceback (most recent call last):\n  File "sales.py", line 3, in <module>\n{CAUSE}'
 

@@ -132,6 +132,7 @@ def test_missing_ok_passes_with_every_key_empty(dataflow, stop):
     assert task.value == {"jobId": "", "jobType": "", "requestedState": "", "currentState": ""}
 
 
+@pytest.mark.slow
 def test_missing_ok_does_not_hide_a_denied_list(dataflow, stop):
     dataflow.fail("list", 403, times=None)
 

@@ -17,6 +17,8 @@ from dataflow_provider.runtime.connections import load_settings
 from dataflow_provider.sensors import DataflowJobSensor
 from tests.support.drive import Task, drive
 
+pytestmark = pytest.mark.slow
+
 AIRFLOW, RELAY, TARGET = (f"{name}@example-project.iam.gserviceaccount.com" for name in ("airflow", "relay", "target"))
 OLD = "extra__google_cloud_platform__"
 
@@ -229,7 +231,6 @@ def test_a_beam_pipeline_that_ran_elsewhere_has_no_job(dataflow):
         DataflowHook().get_job({"dataflow_job_id": None})
 
 
-@pytest.mark.slow
 def test_airflow_defers_on_a_google_connection_and_a_beam_result(dataflow, connect, key, run_dag):
     connect(keyfile_dict=key, impersonation_chain=TARGET)
     job_id = slow_job(dataflow).id

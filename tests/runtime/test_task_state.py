@@ -8,7 +8,7 @@ from airflow.utils.session import create_session
 from dataflow_provider.emulator import Script
 from dataflow_provider.hooks import DataflowHook
 from dataflow_provider.operators import DataflowDeployStreamingJobOperator, DataflowLaunchFlexTemplateOperator
-from dataflow_provider.runtime.task_state import DEPLOYMENT_VARIABLE
+from dataflow_provider.runtime.task_state import AIRFLOW_ID_VARIABLE
 from tests.support.versions import HAS_STATE_STORE, PythonOperator
 
 TEMPLATE = "gs://shop/sales.json"
@@ -17,7 +17,7 @@ LAUNCH = {"task_id": "task", "template_spec_path": TEMPLATE, "job_name": "sales"
 
 def variables():
     with create_session() as session:
-        return {key for (key,) in session.query(Variable.key)} - {DEPLOYMENT_VARIABLE}
+        return {key for (key,) in session.query(Variable.key)} - {AIRFLOW_ID_VARIABLE}
 
 
 @pytest.fixture
