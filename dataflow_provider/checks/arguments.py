@@ -6,7 +6,7 @@ from dataflow_provider.core.errors import InvalidInputError
 from dataflow_provider.core.values import optional
 from dataflow_provider.jobs.arguments import JobArguments
 
-# For each key of a cost's `usage` and `prices`: the metrics to try in turn, and how many of their units make one of its.
+# For each key of `usage` and `prices`: the metrics to try in turn, and how many of their units make one of its.
 USAGE = {
     "vcpuHours": (("TotalVcpuTime",), 3600),
     "memoryGibHours": (("TotalMemoryUsage",), 1024 * 3600),

@@ -18,6 +18,8 @@ from airflow.secrets.environment_variables import EnvironmentVariablesBackend
 from dataflow_provider.emulator import Script, Step
 from dataflow_provider.triggers import DataflowTrigger
 
+pytestmark = pytest.mark.slow
+
 # Airflow routes a line to a task's log by a context variable like this one.
 log_owner = contextvars.ContextVar("log_owner", default=None)
 
