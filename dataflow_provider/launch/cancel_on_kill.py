@@ -1,7 +1,7 @@
 """Cancel the batch job of a waiting launch, once no try of its task wants the job any more.
 
 Airflow has no one event for that. The trigger, the worker and the failure callback each notice some of the cases, and
-all of them call `cancel_job`.
+all of them call `cancel_job`. A worker that can still defer waits for the same condition in `cancel_after_timeout`.
 """
 
 import logging
@@ -53,12 +53,11 @@ async def cancel_job(
     :param is_unwanted: Asked again once the job of an unanswered launch is found, as a new try's may look the same.
     """
     job, pending, is_batch, deadline = progress.job, progress.pending_launch, progress.is_batch, now() + patience
-    if job is None and (pending is None or pending.is_refused):
-        return ""
-    if is_another_airflows((progress if job or not pending else pending).base_url, base_url_digest()):
-        return "The job was left running: an Airflow with another base URL launched it."
+    if reason := _why_not_cancel(progress):
+        return reason
     if job is None:
-        assert pending is not None
+        if pending is None or pending.is_refused:
+            return ""
         if (job := await _find_job(client, pending, log, poll_interval, deadline)) is None:
             return f"Its launch of {pending.job_name} got no answer, and no job of it was found."
         if LAUNCH_LABEL not in job.labels and is_unwanted and not await is_unwanted():
@@ -67,6 +66,15 @@ async def cancel_job(
     condition, interval = cancels_batch_job(is_batch=is_batch), min(poll_interval, _LONGEST_INTERVAL)
     wait = Wait(condition=condition, job=job, poll_interval=interval, deadline=deadline, **job.place._asdict())
     return _describe(await WaitLoop(client, wait, log).run())
+
+
+def cancel_after_timeout(run: TaskRun, job: Job) -> str:
+    """As `cancel_job`, but the task defers while the job does not take the cancel."""
+    interval = min(run.arguments.poll_interval, _LONGEST_INTERVAL)
+    condition = cancels_batch_job(is_batch=run.progress.is_batch)
+    return _why_not_cancel(run.progress) or _describe(
+        run.wait(condition, job, poll_interval=interval, deadline=now() + STARTUP_LIMIT)
+    )
 
 
 def cancel_from_worker(run: TaskRun) -> str:
@@ -100,6 +108,13 @@ def cancel_from_callback(ti: Any, client_for: Callable[[Json], DataflowClient]) 
 def cancels_batch_job(*, is_batch: bool, until_ended: bool = False) -> Cancels | CancelsIfBatch:
     """The condition that cancels a batch job. Unless it is known to be one, that waits for the job to show its type."""
     return (Cancels if is_batch else CancelsIfBatch)(until_ended=until_ended)
+
+
+def _why_not_cancel(progress: Progress) -> str:
+    pending = None if progress.job else progress.pending_launch
+    if (progress.job or pending) and is_another_airflows((pending or progress).base_url, base_url_digest()):
+        return "The job was left running: an Airflow with another base URL launched it."
+    return ""
 
 
 def _describe(outcome: Outcome) -> str:

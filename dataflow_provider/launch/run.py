@@ -6,7 +6,7 @@ from dataflow_provider.core.job import Job, left_running
 from dataflow_provider.core.names import OWN_NAMES, derived_job_name
 from dataflow_provider.core.record import Json
 from dataflow_provider.launch.arguments import LaunchArguments
-from dataflow_provider.launch.cancel_on_kill import cancel_from_worker, cancels_batch_job
+from dataflow_provider.launch.cancel_on_kill import cancel_after_timeout, cancels_batch_job
 from dataflow_provider.launch.earlier_jobs import find_earlier_jobs, owner_of, warn_if_unlabelled
 from dataflow_provider.launch.kill_handler import handling_kill
 from dataflow_provider.launch.ownership import LaunchAction, LaunchStep, Owner, next_launch_step
@@ -29,6 +29,7 @@ def launch(run: TaskRun, arguments: LaunchArguments) -> Json:
         return nothing.result() if arguments.wait else nothing.launch_result()
 
     with handling_kill(run):
+        # This repeats only for a job that failed because the project had no room.
         while True:
             job = run.progress.job or _find_or_launch(run, request, name)
             if not arguments.wait:
@@ -47,11 +48,13 @@ def _derived_name(this_try: TaskTry) -> str:
 
 
 def _wait_for_job(run: TaskRun, job: Job) -> Job:
+    """Wait until a batch job is DONE, or a streaming job is RUNNING."""
     outcome = run.wait(Reaches(), job)
     latest = outcome.job or job
     warn_if_unlabelled(run, latest)
     if outcome.status == "timed_out":
-        run.time_out(outcome, outcome.aftermath or cancel_from_worker(run))
+        # With an `aftermath`, the trigger has cancelled the job already.
+        run.time_out(outcome, outcome.aftermath or cancel_after_timeout(run, latest))
     try:
         # Only a FAILED job is worth a retry: one that somebody has cancelled must not be launched again.
         return run.raise_unless_met(outcome, final=latest.current_state != states.FAILED)

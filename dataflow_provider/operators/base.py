@@ -102,9 +102,9 @@ class DataflowOperator(CheckedOperator[A]):
         ti = context["ti"]
         progress.try_number = ti.try_number
         try:
-            lasting = self._lasting_arguments(progress)
-            arguments = self._all_arguments(lasting, context, progress)
-            run = self._run = self._new_run(OperatorArguments(**lasting), arguments, context, progress)
+            stored = self._stored_arguments(progress)
+            arguments = self._all_arguments(stored, context, progress)
+            run = self._run = self._new_run(OperatorArguments(**stored), arguments, context, progress)
             with run.running():
                 result = operation(run, arguments)
         except Suspended as suspended:
@@ -122,18 +122,16 @@ class DataflowOperator(CheckedOperator[A]):
                 ti.xcom_push(key=key, value=value)
         return result
 
-    def _lasting_arguments(self, progress: Progress) -> dict[str, Any]:
+    def _stored_arguments(self, progress: Progress) -> dict[str, Any]:
         """Read the arguments that survive a deferral. The first values count, however they render on resuming."""
         names = [name for name, field in self.own_fields.items() if field.is_stored]
         kept = {name: progress.arguments[name] for name in names if name in progress.arguments}
-        lasting = self._read(name for name in names if name not in kept) | read_each(self.own_fields, kept)
-        progress.arguments = {name: as_json(value) for name, value in lasting.items()}
-        return lasting
+        stored = self._read(name for name in names if name not in kept) | read_each(self.own_fields, kept)
+        progress.arguments = {name: as_json(value) for name, value in stored.items()}
+        return stored
 
-    def _all_arguments(self, lasting: dict[str, Any], context: Any, progress: Progress) -> A:
-        arguments = self.arguments_class(
-            **lasting, **self._read(name for name in self.own_fields if name not in lasting)
-        )
+    def _all_arguments(self, stored: dict[str, Any], context: Any, progress: Progress) -> A:
+        arguments = self.arguments_class(**stored, **self._read(name for name in self.own_fields if name not in stored))
         arguments.check()
         return arguments
 

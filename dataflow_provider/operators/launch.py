@@ -98,23 +98,23 @@ class TemplateOperator(JobOperator[T]):
             )
         )
 
-    def _lasting_arguments(self, progress: Progress) -> dict[str, Any]:
+    def _stored_arguments(self, progress: Progress) -> dict[str, Any]:
         if not progress.has_sent:
             # The request will be read anew, so the other arguments are too.
             progress.arguments = {}
-        return super()._lasting_arguments(progress)
+        return super()._stored_arguments(progress)
 
-    def _all_arguments(self, lasting: dict[str, Any], context: Any, progress: Progress) -> T:
+    def _all_arguments(self, stored: dict[str, Any], context: Any, progress: Progress) -> T:
         from dataflow_provider.runtime.task_try import TaskTry
 
         try:
-            arguments = super()._all_arguments(lasting, context, progress)
+            arguments = super()._all_arguments(stored, context, progress)
             self._check_request(arguments)
         except DataflowError as error:
             if not (progress.has_sent or TaskTry.of(context).is_retry):
                 raise
             # The task may have its job already. The error is raised only if it turns out to need a launch.
-            return self.arguments_class(**lasting, request=LaunchRequest.unavailable(error))
+            return self.arguments_class(**stored, request=LaunchRequest.unavailable(error))
         return arguments
 
     def _check_request(self, arguments: T) -> None:

@@ -173,12 +173,12 @@ class TaskRun:
             raise Suspended(wait)
         run_blocking(WaitLoop(self.client, wait, self.log).run())
 
-    def wait(self, condition: Condition, job: Job | None = None, *, deadline: datetime | None = None) -> Outcome:
-        """Wait for a condition, and return the outcome. `deadline` replaces that of the task."""
+    def wait(self, condition: Condition, job: Job | None = None, **overrides: datetime | timedelta) -> Outcome:
+        """Wait for a condition, and return the outcome. `overrides` replace the `deadline` or the `poll_interval`."""
         progress, key = self.progress, wait_key(job.id if job else "", dict(condition))
         is_own_job = bool(job and progress.job and job.id == progress.job.id)
         if key not in progress.outcomes:
-            wait = self._new_wait(condition, job).model_copy(update={"deadline": deadline} if deadline else {})
+            wait = self._new_wait(condition, job).model_copy(update=overrides)
             progress.outcomes[key] = self._run_wait(wait, key, is_own_job=is_own_job)
             self._collect_cursors()
         outcome = progress.outcomes[key]
@@ -216,10 +216,7 @@ class TaskRun:
             wait = wait.model_copy(update={"log_messages": importance, "cursor": cursor, "secrets": mask.spans})
         loop = WaitLoop(self.client, wait, self.log, mask)
         # Poll once here, as a deferral that ends at once costs more than a call.
-        outcome = run_blocking(loop.poll_past_refusals() if is_rescheduled else loop.poll())
-        # A job that is starting can refuse a cancel for minutes, so that is left to the trigger.
-        must_cancel = outcome and outcome.status == "timed_out" and self.arguments.cancel_on_kill and is_own_job
-        if outcome and not (must_cancel and self.mode is Mode.DEFER):
+        if outcome := run_blocking(loop.poll_past_refusals() if is_rescheduled else loop.poll()):
             return outcome
         self.log.info("Waiting %s.", loop.wait)
         loop.wait = loop.wait.model_copy(update={"not_before": now() + loop.interval})

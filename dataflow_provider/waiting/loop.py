@@ -228,7 +228,7 @@ class WaitLoop:
             await self._client.request_state(job, states.DRAINED if verb == "drain" else states.CANCELLED)
         except errors.JobStateError as refusal:
             # Either it is not ready yet or it has just ended.
-            self._log_once(f"Job {job} does not take the request while it is {job.state_name}. It will be repeated.")
+            self._log_once(f"Job {job} does not take the request while it is {job.state_name}.")
             return "has terminated" in str(refusal)
         self._status = ""
         self._log.info("Asked Dataflow to %s job %s.", verb, job)

@@ -4,11 +4,12 @@ import importlib
 import inspect
 
 import pytest
-from airflow.providers.common.compat.sdk import DAG, BaseNotifier, BaseOperator, task
+from airflow.providers.common.compat.sdk import DAG, BaseNotifier, BaseOperator, TaskGroup, task
 
+from dataflow_provider.links import DataflowJobLink
 from dataflow_provider.operators import DataflowGetJobOperator
 from dataflow_provider.runtime import compat
-from tests.support.versions import AIRFLOW
+from tests.support.versions import AIRFLOW, shown_link
 
 airflow3 = pytest.mark.skipif(AIRFLOW < (3, 0), reason="Airflow 3 only")
 
@@ -114,3 +115,30 @@ def test_airflow_still_has_the_names_that_tell_a_process_its_role():
     assert callable(supervisor.in_process_api_server)
     if AIRFLOW >= (3, 2):
         assert "_AIRFLOW_PROCESS_CONTEXT" in inspect.getsource(supervisor)
+
+
+def test_each_level_of_default_args_is_seen():
+    with DAG("probe", default_args={"other": "dag"}), TaskGroup("group", default_args={"other": "group"}):
+        levels = compat.levels_of_default_args(Probe(task_id="probe"), {"default_args": {"other": "merged"}})
+
+    assert [level["other"] for level in levels if level] == ["dag", "group", "merged"]
+
+
+def test_a_running_task_can_show_a_link_and_hear_of_its_kill_and_its_end(run_dag):
+    heard = []
+    with DAG("probe") as dag:
+
+        @task
+        def probe():
+            ti = (context := compat.current_context())["ti"]
+            compat.show_link(ti, DataflowJobLink(), "https://example.com")
+            compat.when_finished(ti.task, lambda: heard.append("finished"))
+            with compat.calling_on_kill(context, lambda: heard.append("killed")):
+                ti.task.on_kill()
+
+        probe()
+
+    xcoms = run_dag(dag)["probe"].xcoms
+
+    assert heard == ["killed", "finished"]
+    assert AIRFLOW < (3, 0) or shown_link(xcoms) == "https://example.com"

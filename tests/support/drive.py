@@ -26,7 +26,7 @@ from tests.support import clock
 from tests.support.versions import AIRFLOW, HAS_STATE_STORE, has_supervisor, set_current_context
 
 # With no state store, these Variables take its place. `Task.store` holds them on every version.
-_NOTES = ("dataflow_launch_", "dataflow_handover_", "dataflow_messages_", "dataflow_poke_")
+_TASK_STATE = ("dataflow_launch_", "dataflow_handover_", "dataflow_messages_", "dataflow_poke_")
 
 
 def drive(operator_class, **arguments):
@@ -268,18 +268,18 @@ class Task:
         return mock.patch("airflow.sdk.execution_time.task_runner.RuntimeTaskInstance.get_task_states", task_states)
 
     def _get_variable(self, key, default=None, **_):
-        if not key.startswith(_NOTES):
+        if not key.startswith(_TASK_STATE):
             return self.variables.get(key, default)
-        return json.dumps(note) if (note := self.store.get(key)) else default
+        return json.dumps(stored) if (stored := self.store.get(key)) else default
 
     def _set_variable(self, key, value, **_):
-        if key.startswith(_NOTES):
+        if key.startswith(_TASK_STATE):
             self.store.set(key, json.loads(value))
         else:
             self.variables[key] = value
 
     def _delete_variable(self, key):
-        if key.startswith(_NOTES):
+        if key.startswith(_TASK_STATE):
             self.store.delete(key)
         else:
             self.variables.pop(key, None)
