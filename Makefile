@@ -9,7 +9,7 @@
 #   make docs                       write docs/reference.md from the docstrings
 #   make test-quick                 the tests that need no scheduler and are not slow
 #   make chaos                      a backfill under faults and kills (SEED=1 DAYS=60), and every action in every phase
-#   make bench                      measure waits and imports beside the Google provider (ARGS=--quick)
+#   make bench                      measure beside the Google provider (ARGS="--only backfill --runs 3")
 #   make lint                       ruff and mypy
 #   make constraints                pin what pyproject.toml asks for (ARGS=--upgrade moves the pins)
 #
@@ -76,7 +76,7 @@ chaos: $(VENV)/installed
 # In an environment of its own, so that the tests go on running without the Beam provider.
 bench: | $(UV)
 	$(UV) venv --quiet --allow-existing --python .venv-uv/bin/python $(VENV)-bench
-	$(UV) pip install --quiet --python $(VENV)-bench --constraints $(CONSTRAINTS) --editable ".[demo]" --group bench
+	$(UV) pip install --quiet --python $(VENV)-bench --constraints $(CONSTRAINTS) --editable ".[demo]" --group dev --group bench
 	$(VENV)-bench/bin/python -m benchmarks $(ARGS)
 
 lint: $(VENV)/installed

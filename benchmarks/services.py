@@ -1,96 +1,81 @@
-"""A Dataflow for each side, on loopback and behind TLS. Both run in the process that takes no measurements."""
+"""Dataflow for both sides, on loopback and behind TLS. It runs in the process that takes no measurements."""
 
 import json
 import time
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
-from datetime import timedelta
+from dataclasses import dataclass, field
+from pathlib import Path
 
+import certifi
 import grpc
 from google.cloud import dataflow_v1beta3 as api
 
-from dataflow_provider.core.job import Job, Place
-from dataflow_provider.core.times import now
-from dataflow_provider.emulator import Emulator, wire
-from dataflow_provider.runtime.stored import Progress
-from dataflow_provider.waiting.conditions import Reaches
-from dataflow_provider.waiting.loop import Wait
-from tests.support.tls import HOST, tls_in_front_of
-
-POLL = 10
-PLACE = Place(Emulator.project_id, Emulator.region)
+from dataflow_provider.emulator import Emulator
+from tests.support.tls import HOST, tls_in_front_of, write_certificate
 
 
 @dataclass
 class Service:
-    environment: dict
-    # The stored arguments of one trigger for each job.
-    triggers: list
-    request_times: list
-    jobs: list
+    dataflow: Emulator
+    # Each side's default connection, with a service-account key, and what it needs to trust the certificate.
+    environment: dict = field(default_factory=dict)
+    grpc_times: list = field(default_factory=list)
+    # What Get Job Metrics answers over gRPC.
+    grpc_metrics: bytes = b""
+
+    @property
+    def request_times(self):
+        return self.grpc_times + [request.time.timestamp() for request in self.dataflow.requests]
 
 
 @asynccontextmanager
-async def ours(folder, waits):
-    """The emulator."""
-    with Emulator(folder, page_size=100, require_token=True, record_answers=False) as dataflow:
-        jobs = [dataflow.add_job(f"job-{number}") for number in range(waits)]
+async def dataflow_on_loopback(folder, **settings):
+    """The emulator, and a gRPC server that shows the same jobs to the Google provider's triggers."""
+    _write_certificates(folder)
+    with Emulator(folder, require_token=True, record_answers=False, **settings) as dataflow:
+        service, key = Service(dataflow), dataflow.service_account_key()
+        server, grpc_port = _grpc_server(service, folder)
+        await server.start()
         async with await tls_in_front_of(int(dataflow.url.rpartition(":")[2]), folder) as front:
             endpoint = f"https://{HOST}:{front.sockets[0].getsockname()[1]}"
-            connection = dataflow.connection(endpoint=endpoint, keyfile_dict=dataflow.service_account_key())
-            environment = {"AIRFLOW_CONN_DATAFLOW_DEFAULT": connection, "SSL_CERT_FILE": str(folder / "cert.pem")}
-            service = Service(environment, [_our_arguments(job) for job in jobs], [], jobs)
-            yield service
-            service.request_times += [request.time.timestamp() for request in dataflow.requests]
+            theirs = {"conn_type": "google_cloud_platform", "extra": {"keyfile_dict": json.dumps(key)}}
+            trusting = ("SSL_CERT_FILE", "HTTPLIB2_CA_CERTS", "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH")
+            service.environment = dict.fromkeys(trusting, str(folder / "trusted.pem")) | {
+                "AIRFLOW_CONN_DATAFLOW_DEFAULT": dataflow.connection(endpoint=endpoint, keyfile_dict=key),
+                "AIRFLOW_CONN_GOOGLE_CLOUD_DEFAULT": json.dumps(theirs),
+                "REST_ENDPOINT": f"{endpoint}/",
+                "GRPC_ENDPOINT": f"{HOST}:{grpc_port}",
+                "no_grpc_proxy": HOST,
+            }
+            try:
+                yield service
+            finally:
+                await server.stop(None)
 
 
-@asynccontextmanager
-async def theirs(folder, waits):
-    """The Google provider's trigger speaks gRPC, and only ever calls Get Job."""
-    times = []
+def _write_certificates(folder):
+    if not (folder / "cert.pem").exists():
+        write_certificate(folder)
+        # Both sides load as many certificates as they would for Google.
+        (folder / "trusted.pem").write_bytes(Path(certifi.where()).read_bytes() + (folder / "cert.pem").read_bytes())
 
+
+def _grpc_server(service, folder):
     async def get_job(request, context):
-        times.append(time.time())
-        return api.Job(id=request.job_id, name=request.job_id, current_state=api.JobState.JOB_STATE_RUNNING)
+        service.grpc_times.append(time.time())
+        job = service.dataflow.job(request.job_id)
+        return api.Job(id=job.id, name=job.name, current_state=api.JobState[job.state])
 
-    handler = grpc.unary_unary_rpc_method_handler(get_job, api.GetJobRequest.deserialize, api.Job.serialize)
-    calls = grpc.method_handlers_generic_handler("google.dataflow.v1beta3.JobsV1Beta3", {"GetJob": handler})
-    server = grpc.aio.server(handlers=[calls])
+    async def get_metrics(request, context):
+        service.grpc_times.append(time.time())
+        return service.grpc_metrics
+
+    unary = grpc.unary_unary_rpc_method_handler
+    calls = {
+        "JobsV1Beta3": {"GetJob": unary(get_job, api.GetJobRequest.deserialize, api.Job.serialize)},
+        "MetricsV1Beta3": {"GetJobMetrics": unary(get_metrics)},
+    }
+    handlers = [grpc.method_handlers_generic_handler(f"google.dataflow.v1beta3.{name}", calls[name]) for name in calls]
+    server = grpc.aio.server(handlers=handlers)
     pair = ((folder / "key.pem").read_bytes(), (folder / "cert.pem").read_bytes())
-    port = server.add_secure_port(f"{HOST}:0", grpc.ssl_server_credentials([pair]))
-    connection = {"conn_type": "google_cloud_platform", "extra": {"is_anonymous": True, "project": PLACE.project_id}}
-    environment = {
-        "AIRFLOW_CONN_GOOGLE_CLOUD_DEFAULT": json.dumps(connection),
-        "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH": str(folder / "cert.pem"),
-        "STAND_IN": f"{HOST}:{port}",
-        "no_grpc_proxy": HOST,
-    }
-    shared = {"expected_statuses": ["JOB_STATE_DONE"], "project_id": PLACE.project_id, "poll_sleep": POLL}
-    await server.start()
-    try:
-        yield Service(environment, [{"job_id": f"job-{number}", **shared} for number in range(waits)], times, [])
-    finally:
-        await server.stop(None)
-
-
-def _our_arguments(emulated):
-    """What a `DataflowJobSensor` with default settings stores after its first look."""
-    job = Job.from_api(wire.summary(emulated), PLACE)
-    wait = Wait(
-        condition=Reaches(until=()),
-        project_id=PLACE.project_id,
-        region=PLACE.region,
-        job=job,
-        poll_interval=timedelta(seconds=POLL),
-        # Due already, as after a triggerer's restart.
-        not_before=now(),
-        deadline=now() + timedelta(days=7),
-    )
-    progress = Progress(started=now(), job=job, pending=f"{job.id} {wait.condition.model_dump_json()}")
-    return {
-        "conn_id": "dataflow_default",
-        "request_timeout": None,
-        "wait": wait.to_json(),
-        "progress": progress.to_json(),
-        "cancel_on_kill": False,
-    }
+    return server, server.add_secure_port(f"{HOST}:0", grpc.ssl_server_credentials([pair]))

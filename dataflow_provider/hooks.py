@@ -222,6 +222,7 @@ class DataflowHook(BaseHook):
         return TaskRun(
             client=client,
             connection=self.overrides,
+            endpoint=self.settings.endpoint,
             given_place=place,
             find_project=self._find_project,
             arguments=arguments,

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from airflow.providers.common.compat.sdk import AirflowSensorTimeout, AirflowSkipException, BaseSensorOperator, conf
@@ -83,7 +83,9 @@ class DataflowSensor(JobOperator[A], BaseSensorOperator):
 
     def _suspend(self, run: TaskRun, wait: Wait) -> NoReturn:
         if self.reschedule:
-            raise compat.AirflowRescheduleException(earliest(wait.not_before, wait.deadline))  # type: ignore[no-untyped-call]
+            soonest = now() + (timedelta() if compat.is_dag_test(run.context["ti"]) else compat.SHORTEST_ABSENCE)
+            due = max(earliest(wait.not_before, wait.deadline) or soonest, soonest)
+            raise compat.AirflowRescheduleException(due)  # type: ignore[no-untyped-call]
         super()._suspend(run, wait)
 
     def _raise_for_airflow(self, error: DataflowError) -> NoReturn:

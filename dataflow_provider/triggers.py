@@ -30,8 +30,6 @@ from dataflow_provider.waiting.poller import SharedPoller, shared_poller
 
 T = TypeVar("T")
 
-# The scheduler fails a task that resumes before it has seen the task's last worker exit.
-_SHORTEST_DEFERRAL_SECONDS = 5
 _QUERY_SECONDS = 15
 _CLEANUP_SECONDS = 30
 # A try is on its way, but could still be called off before it has seen the job.
@@ -84,7 +82,8 @@ class DataflowTrigger(BaseTrigger):
 
     async def run(self) -> AsyncIterator[TriggerEvent]:
         # `dag.test()` gives a trigger no id, and has no scheduler to wait for.
-        fire_at = time.monotonic() + (0 if self.trigger_id is None else _SHORTEST_DEFERRAL_SECONDS)
+        clock = asyncio.get_running_loop().time
+        fire_at = clock() + (0 if self.trigger_id is None else compat.SHORTEST_ABSENCE.total_seconds())
         wait = await _parse_one_at_a_time(self._wait)
         async with self._poller(wait) as poller:
             loop = WaitLoop(self._client(poller), wait, self.log, Mask(compat.redact) if wait.log_messages else None)
@@ -96,7 +95,7 @@ class DataflowTrigger(BaseTrigger):
                     outcome = outcome.model_copy(
                         update={"aftermath": await self._cancel_job("The task ran out of time.")}
                     )
-                await asyncio.sleep(fire_at - time.monotonic())
+                await asyncio.sleep(fire_at - clock())
             except asyncio.CancelledError:
                 if not self.cancel_on_kill and (left := self.progress.get("outage") or left_running(loop.wait.job)):
                     self.log.warning("This wait was ended, or moves to another triggerer. %s", left)

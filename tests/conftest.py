@@ -1,5 +1,7 @@
 """Fixtures for the whole suite. Nothing here imports Airflow before `isolate` has run."""
 
+from contextlib import nullcontext
+
 import pytest
 
 from tests.support.environment import isolate
@@ -16,6 +18,14 @@ def pytest_collection_modifyitems(items):
         if item.get_closest_marker("stack"):
             item.add_marker(pytest.mark.xdist_group("stack"))
     items.sort(key=lambda item: "stack" in item.fixturenames)
+
+
+@pytest.fixture(autouse=True)
+def _simulated(request):
+    from tests.support.simulation import stopped_clock
+
+    with stopped_clock() if request.node.get_closest_marker("simulated") else nullcontext():
+        yield
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ from airflow.providers.common.compat.sdk import DAG, AirflowSensorTimeout, Airfl
 from dataflow_provider.emulator import Script, Step
 from dataflow_provider.operators import DataflowGetJobOperator
 from dataflow_provider.sensors import DataflowJobSensor
-from tests.support.drive import drive
+from tests.support.drive import Task, drive
 from tests.support.versions import shown_link
 
 pytestmark = pytest.mark.slow
@@ -264,3 +264,10 @@ def test_a_blocking_wait_ends_at_its_execution_timeout_even_if_airflows_alarm_is
     result = drive(DataflowJobSensor, job_id=job.id, deferrable=False, execution_timeout=timedelta(seconds=0.1))
 
     assert isinstance(result.error, AirflowTaskTimeout) and not result.is_final
+
+
+def test_a_rescheduled_sensor_stays_away_until_the_scheduler_has_seen_its_worker_exit(dataflow):
+    job = dataflow.add_job("sales")
+    task = Task(DataflowJobSensor, job_id=job.id, mode="reschedule", poke_interval=0.01)
+
+    assert task.start().error.reschedule_date > dataflow.requests[-1].time + timedelta(seconds=5)

@@ -33,6 +33,8 @@ class Call(NamedTuple):
     service: Service = DATAFLOW
     # Removes secrets from the text of an error response.
     scrub: Callable[[str], str] = str
+    # For a response that can be huge: `json.loads` gives it each object, and keeps what it returns.
+    object_hook: Callable[[Json], object] | None = None
 
     def with_page(self, token: str) -> Call:
         return self._replace(query=(self.query or {}) | {"pageToken": token})
@@ -41,5 +43,9 @@ class Call(NamedTuple):
         return f"Could not {self.action} in {self.place}: {what}"
 
 
+def project_path(place: Place) -> str:
+    return f"/v1b3/projects/{quote(place.project_id, safe='')}"
+
+
 def place_path(place: Place) -> str:
-    return f"/v1b3/projects/{quote(place.project_id, safe='')}/locations/{quote(place.region, safe='')}"
+    return f"{project_path(place)}/locations/{quote(place.region, safe='')}"

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass, replace
 from datetime import datetime
 from urllib.parse import quote
 
 from dataflow_provider.api import messages
-from dataflow_provider.api.calls import LOGGING, Call, place_path
+from dataflow_provider.api.calls import LOGGING, Call, place_path, project_path
 from dataflow_provider.api.description import Description
+from dataflow_provider.api.metrics import Metric, metrics_hook
 from dataflow_provider.api.responses import is_jobs_quota
 from dataflow_provider.api.transport import Transport
 from dataflow_provider.core import errors
@@ -106,9 +107,20 @@ class DataflowClient:
         pages = self.job_pages(place, filter, name=name, created_since=created_since)
         return list({job.id: job async for page in pages for job in page}.values())
 
-    async def get_metrics(self, job: Job, since: datetime | None = None) -> Json:
+    async def list_active_jobs_of_project(self, place: Place) -> list[Job]:
+        """List the active jobs of every region."""
+        path, query = f"{project_path(place)}/jobs:aggregated", _query(filter="ACTIVE", pageSize=_PAGE_SIZE)
+        pages = self._pages(Call("list all regions' jobs", place, "dataflow.jobs.list", "GET", path, query))
+        return [Job.from_api(body, place) async for page in pages for body in page.get("jobs", [])]
+
+    async def get_metrics(
+        self, job: Job, since: datetime | None = None, keep: Callable[[Metric], bool] = lambda _: True
+    ) -> tuple[list[Metric], str]:
+        """The job's metrics, each once, and the time that they are of. A job can have hundreds of thousands."""
         action, path = f"read the metrics of job {job.id}", f"{_job_path(job)}/metrics"
-        return await self._send(Call(action, job.place, "dataflow.metrics.get", "GET", path, _query(startTime=since)))
+        call = Call(action, job.place, "dataflow.metrics.get", "GET", path, _query(startTime=since))
+        answer = await self._send(call._replace(object_hook=metrics_hook(keep)))
+        return answer.get("metrics", []), answer.get("metricTime", "")
 
     def message_pages(
         self, job: Job, importance: str = messages.ERROR, since: datetime | None = None, until: datetime | None = None

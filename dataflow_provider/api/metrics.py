@@ -1,7 +1,7 @@
 """A job's metrics, each once."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 from dataflow_provider.core.record import Json
@@ -20,6 +20,7 @@ class Metric(NamedTuple):
     cumulative: bool
     update_time: str
     is_committed: bool
+    context: Json
 
     def result(self) -> Json:
         return {
@@ -34,28 +35,47 @@ class Metric(NamedTuple):
         }
 
 
-def read_metrics(entries: Iterable[Json]) -> list[Metric]:
-    """Each metric once, committed if possible. Dataflow also lists tentative values, which count discarded work."""
+def metrics_hook(keep: Callable[[Metric], bool]) -> Callable[[Json], object]:
+    """An `object_hook` that turns the answer's `metrics` into a list of those to `keep`, as each is parsed."""
+
+    def hook(parsed: Json) -> object:
+        if type(parsed.get("name")) is dict:
+            metric = _read_metric(parsed)
+            return metric if keep(metric) else None
+        if type(parsed.get("metrics")) is list:
+            parsed["metrics"] = _each_once(entry for entry in parsed["metrics"] if type(entry) is Metric)
+        return parsed
+
+    return hook
+
+
+def _read_metric(entry: Json) -> Metric:
+    name = entry["name"]
+    context = name.get("context", {})
+    is_committed = context.pop("tentative", "") != "true"
+    output = context.get("output_user_name", "")
+    return Metric(
+        name=name.get("name", ""),
+        origin=name.get("origin", ""),
+        step=context.get("step") or (output and re.sub(r"-out\d+$", "", output)),
+        output=output,
+        namespace=context.get("namespace", ""),
+        kind=entry.get("kind", ""),
+        value=_value(entry),
+        cumulative=entry.get("cumulative", False),
+        update_time=entry.get("updateTime", ""),
+        is_committed=is_committed,
+        context=context,
+    )
+
+
+def _each_once(metrics: Iterable[Metric]) -> list[Metric]:
+    """Committed if possible. Dataflow also lists tentative values, which count discarded work."""
     found: dict[tuple[object, ...], Metric] = {}
-    for entry in entries:
-        name = entry.get("name", {})
-        context = dict(name.get("context", {}))
-        is_committed = context.pop("tentative", "") != "true"
-        identity = (name.get("origin"), name.get("name"), *sorted(context.items()))
-        if is_committed or identity not in found:
-            output = context.get("output_user_name", "")
-            found[identity] = Metric(
-                name=name.get("name", ""),
-                origin=name.get("origin", ""),
-                step=context.get("step") or re.sub(r"-out\d+$", "", output),
-                output=output,
-                namespace=context.get("namespace", ""),
-                kind=entry.get("kind", ""),
-                value=_value(entry),
-                cumulative=entry.get("cumulative", False),
-                update_time=entry.get("updateTime", ""),
-                is_committed=is_committed,
-            )
+    for metric in metrics:
+        identity = (metric.origin, metric.name, *sorted(metric.context.items()))
+        if metric.is_committed or identity not in found:
+            found[identity] = metric
     return list(found.values())
 
 

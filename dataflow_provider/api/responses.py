@@ -1,5 +1,6 @@
 """Turn an HTTP response into JSON, or into an error that says what was asked, what came back and what to do."""
 
+import re
 from typing import Any
 
 import httpx
@@ -17,9 +18,14 @@ def is_jobs_quota(error: str) -> bool:
     return any(fragment in error for fragment in JOBS_QUOTA)
 
 
+def jobs_running(error: str) -> int | None:
+    """How many jobs the project was running, if the error of the jobs quota says so."""
+    return int(found[1]) if (found := re.search(r"is running (\d{1,9}) jobs", error)) else None
+
+
 def read_response(call: Call, response: httpx.Response) -> Json:
     try:
-        body = response.json()
+        body = response.json(object_hook=call.object_hook)
     except ValueError:
         body = None
     if response.is_success and isinstance(body, dict):

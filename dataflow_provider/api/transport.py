@@ -77,7 +77,7 @@ class Transport:
             give_up_at = time.monotonic() + timeout
             settings, tokens = await self._prepare()
             try:
-                headers = await (tokens.headers() if tokens.is_ready else _within(timeout, tokens.headers()))
+                headers = await (tokens.headers() if tokens.is_ready else within(timeout, tokens.headers()))
             except asyncio.TimeoutError:
                 raise errors.UnreachableError(call.problem(f"no access token came in {timeout:.3g} s.")) from None
             except errors.DataflowError as error:
@@ -88,7 +88,7 @@ class Transport:
                 call.method, base_url + call.path, params=call.query, json=call.body, headers=headers
             )
             try:
-                response = await _within(give_up_at - time.monotonic(), request)
+                response = await within(give_up_at - time.monotonic(), request)
             except asyncio.TimeoutError:
                 raise errors.TransientError(call.problem(f"no answer came in {timeout:.3g} s.")) from None
             except (httpx.HTTPError, OSError) as error:
@@ -101,6 +101,9 @@ class Transport:
             with suppress(ValueError):
                 date = in_utc(parsedate_to_datetime(response.headers.get("date", "")))
                 self.clock.learn(date, sent=sent, received=now())
+        if call.object_hook:
+            # A hook is Python code, so unlike a plain `json.loads` this lets the event loop run meanwhile.
+            return await asyncio.to_thread(read_response, call, response)
         return read_response(call, response)
 
     async def _prepare(self) -> tuple[Settings, TokenSource]:
@@ -130,7 +133,7 @@ class Transport:
         self._loaded_at, self._was_refused = time.monotonic(), False
 
 
-async def _within(seconds: float, request: Awaitable[T]) -> T:
+async def within(seconds: float | None, request: Awaitable[T]) -> T:
     """As `asyncio.wait_for`, which before Python 3.12 loses a cancellation that comes with the result."""
     task = asyncio.ensure_future(request)
     try:

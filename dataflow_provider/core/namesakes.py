@@ -14,6 +14,11 @@ from dataflow_provider.core.names import digest, fitted_job_name
 from dataflow_provider.core.times import format_time
 
 
+def stem(job_name: str) -> str:
+    """The name without a deploy's colour, or the Google provider's eight hexadecimal digits."""
+    return re.sub(r"-(blue|green|[0-9a-f]{8})$", "", job_name)
+
+
 @dataclass(frozen=True)
 class JobName:
     """A task's `job_name`, with the other evidence of which jobs it means."""
@@ -52,9 +57,8 @@ class JobName:
         return job.id in (*self.deployed_ids, self.replaces) or job.name in (self.given, self.replaces or self.given)
 
     def resembles(self, job: Job) -> bool:
-        """Whether the job has this name, perhaps with a colour or the Google provider's eight hexadecimal digits."""
-        stem = re.sub(r"-(blue|green|[0-9a-f]{8})$", "", job.name)
-        return self.fitted in (job.name, stem)
+        """Whether the job has this name, perhaps with a suffix."""
+        return self.fitted in (job.name, stem(job.name))
 
     def is_in_labels(self, job: Job) -> bool:
         if NAME_LABEL in job.labels:

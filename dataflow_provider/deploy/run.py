@@ -22,7 +22,7 @@ from dataflow_provider.launch.earlier_jobs import find_earlier_jobs, owner_of, w
 from dataflow_provider.launch.kill_handler import handling_kill
 from dataflow_provider.launch.ownership import Ownership
 from dataflow_provider.launch.request import LaunchRequest
-from dataflow_provider.launch.send import adopt, back_off_if_over_quota, prepare, send
+from dataflow_provider.launch.send import adopt, prepare, requeue_if_over_quota, send
 from dataflow_provider.runtime.stored import Deployed, DeployedJob, Handover, StoredRequest
 from dataflow_provider.runtime.task_run import TaskRun
 from dataflow_provider.runtime.xcoms import OUTAGE_KEY
@@ -254,7 +254,7 @@ class _Deploy:
             warn_if_unlabelled(run, outcome.job)
             if outcome.job.current_state == states.FAILED:
                 self._set_outage(not any(other.is_alive for other in self.plan.seen if other.id != job.id))
-                if back_off_if_over_quota(run, run.collect_failure(outcome.job, outcome.reason)):
+                if requeue_if_over_quota(run, run.collect_failure(outcome.job, outcome.reason)):
                     return
         self._progress.watched[job.id] = outcome
 

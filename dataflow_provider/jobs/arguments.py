@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from dataflow_provider.core import names, states, values
 from dataflow_provider.core.arguments import REQUIRED, argument, known
 from dataflow_provider.core.errors import InvalidInputError
-from dataflow_provider.core.job import BATCH, STREAMING, Job, JobChoice
+from dataflow_provider.core.job import BATCH, STREAMING, JobChoice
 from dataflow_provider.core.values import one_of, optional
 from dataflow_provider.runtime.arguments import TaskArguments, read_importance
 
@@ -112,10 +112,3 @@ class ListJobsArguments(TaskArguments):
     job_type: str | None = argument(optional(one_of("JOB_TYPE_", [BATCH, STREAMING])))
     older_than: timedelta | None = argument(optional(values.duration))
     max_items: int = argument(values.whole_number(1, 1000), 100)
-
-    def matches(self, job: Job, now: datetime) -> bool:
-        return (
-            (self.name_filter is None or self.name_filter in job.name)
-            and (self.job_type is None or job.type == self.job_type)
-            and (self.older_than is None or job.created < now - self.older_than)
-        )

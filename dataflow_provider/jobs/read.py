@@ -4,7 +4,6 @@ from collections.abc import AsyncIterator
 
 from dataflow_provider.api.client import DataflowClient
 from dataflow_provider.api.messages import Message
-from dataflow_provider.api.metrics import read_metrics
 from dataflow_provider.core.record import Json
 from dataflow_provider.diagnostics.collect import learn_parameters
 from dataflow_provider.diagnostics.report import shown_message
@@ -17,7 +16,7 @@ from dataflow_provider.jobs.arguments import (
 )
 from dataflow_provider.jobs.lookup import adding_aftermath, read_about, read_job, wait_for_job_to_exist
 from dataflow_provider.runtime.task_run import TaskRun
-from dataflow_provider.waiting.conditions import Reaches
+from dataflow_provider.waiting.conditions import ListsJobs, Reaches
 
 
 def get_job(run: TaskRun, arguments: JobArguments) -> Json:
@@ -31,25 +30,21 @@ def wait_for_job(run: TaskRun, arguments: WaitForJobArguments) -> Json:
 
 def list_jobs(run: TaskRun, arguments: ListJobsArguments) -> Json:
     run.warn_that_nothing_is_copied()
-
-    async def matching(client: DataflowClient) -> AsyncIterator[Json]:
-        seen = set()  # A job that ends meanwhile can show up on two pages.
-        async for page in client.job_pages(run.place, arguments.filter):
-            now = client.clock.now()
-            for job in page:
-                if arguments.matches(job, now) and job.id not in seen:
-                    seen.add(job.id)
-                    yield job.result()
-
-    found = run.call(lambda client: _first(matching(client), arguments.max_items + 1), retry_refusals=False)
-    return _listing("job", found, arguments.max_items)
+    wanted = ListsJobs(
+        filter=arguments.filter,
+        name_filter=arguments.name_filter,
+        job_type=arguments.job_type,
+        older_than=arguments.older_than,
+        count=arguments.max_items + 1,
+    )
+    return _listing("job", [job.result() for job in run.search(wanted, retry_refusals=False)], arguments.max_items)
 
 
 def get_job_metrics(run: TaskRun, arguments: MetricsArguments) -> Json:
     job = read_job(run, arguments.job)
-    answer = read_about(run, job, lambda client: client.get_metrics(job, arguments.since))
-    metrics = [metric.result() for metric in read_metrics(answer.get("metrics", []))]
-    return _listing("metric", metrics, arguments.max_items) | {"metricTime": answer.get("metricTime", "")}
+    metrics, time = read_about(run, job, lambda client: client.get_metrics(job, arguments.since))
+    found = [metric.result() for metric in metrics[: arguments.max_items + 1]]
+    return _listing("metric", found, arguments.max_items) | {"metricTime": time}
 
 
 def list_job_messages(run: TaskRun, arguments: MessagesArguments) -> Json:

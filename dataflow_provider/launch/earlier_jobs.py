@@ -1,21 +1,18 @@
 """Look for the jobs that this task's earlier launches may have made."""
 
 from collections.abc import Iterable
-from datetime import timedelta
 
 from dataflow_provider.api.client import DataflowClient
 from dataflow_provider.api.find import get_each
 from dataflow_provider.core.job import Job
-from dataflow_provider.core.labels import LAUNCH_LABEL
+from dataflow_provider.core.labels import LAUNCH_LABEL, OWNER_LABEL
 from dataflow_provider.core.times import now
 from dataflow_provider.launch.ownership import Owner, requests_that_fit, try_that_fits
 from dataflow_provider.runtime.stored import Clear, PendingLaunch
 from dataflow_provider.runtime.task_run import TaskRun
 from dataflow_provider.runtime.task_try import is_another_airflows
-from dataflow_provider.waiting.conditions import Starts
-
-# The scheduler, whose clock gives a run its start, may be this far from a worker.
-_SEARCH_MARGIN = timedelta(minutes=5)
+from dataflow_provider.waiting.conditions import FindsOwnJobs, Starts
+from dataflow_provider.waiting.search import CLOCK_MARGIN
 
 
 def owner_of(run: TaskRun) -> Owner:
@@ -25,18 +22,18 @@ def owner_of(run: TaskRun) -> Owner:
     return Owner(this_try, run.state.airflow_id(), cleared_try, run.progress.launches)
 
 
-def find_earlier_jobs(run: TaskRun, owner: Owner, names: Iterable[str | None], known: Iterable[Job] = ()) -> list[Job]:
-    """Get the jobs of these names that are active or from this DAG run, and the `known` ones. None is any name.
+def find_earlier_jobs(run: TaskRun, owner: Owner, names: Iterable[str], known: Iterable[Job] = ()) -> list[Job]:
+    """Get the jobs of these names that are active or as recent as this try, and the `known` ones.
 
     It also looks for the job of the task's last launch. While that job may exist but is not found,
     `progress.pending_launch` stays set.
     """
-    progress, this_try = run.progress, run.this_try
+    progress = run.progress
     pending = progress.pending_launch = _last_launch(run)
     searches = {(run.place, name) for name in names} | ({(pending.place, pending.job_name)} if pending else set())
     addresses = [*known, *([Job.at(pending.place, pending.job_id)] if pending and pending.job_id else [])]
     sent = [request.sent_at for request in pending.unanswered] if pending else []
-    began = min(this_try.run_started, progress.started, *sent)
+    began = min([progress.started, *sent])
 
     async def look(client: DataflowClient) -> list[Job]:
         listed = {job.id: job for job in addresses}
@@ -44,7 +41,7 @@ def find_earlier_jobs(run: TaskRun, owner: Owner, names: Iterable[str | None], k
             for job in await client.list_jobs(place, "ACTIVE", name=name):
                 listed[job.id] = job
             # Second, so that a job that ends between the two lists is in this one.
-            since = client.clock.from_ours(began) - _SEARCH_MARGIN
+            since = client.clock.from_ours(began) - CLOCK_MARGIN
             for job in await client.list_jobs(place, "ALL", name=name, created_since=since):
                 if not job.has_ended or job.created >= since:
                     listed[job.id] = job
@@ -56,6 +53,22 @@ def find_earlier_jobs(run: TaskRun, owner: Owner, names: Iterable[str | None], k
         seen = [_recognise(run, pending, job) for job in seen]
         progress.pending_launch = pending if owner.may_have_unseen_job(pending, seen, now()) else None
     return seen
+
+
+def search_dag_run(run: TaskRun, owner: Owner, job_name: str, seen: list[Job], *, is_any_name: bool) -> list[Job]:
+    """`seen`, and the jobs since the start of the DAG run that may be this task's, though its state has none."""
+    wanted = FindsOwnJobs(
+        job_name=job_name,
+        is_any_name=is_any_name,
+        since=run.this_try.run_started,
+        owner=owner.labels()[OWNER_LABEL],
+        run_digest=run.this_try.run_digest,
+    )
+    known = {job.id for job in seen} | run.progress.over_quota
+    found = [job for job in run.search(wanted) if job.id not in known]
+    # The search is made once, and these may have changed since.
+    active = run.call(lambda client: get_each(client, [job for job in found if not job.has_ended]), was_seen=True)
+    return [*seen, *active, *(job for job in found if job.has_ended)]
 
 
 def _last_launch(run: TaskRun) -> PendingLaunch | None:

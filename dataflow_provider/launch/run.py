@@ -7,11 +7,11 @@ from dataflow_provider.core.names import OWN_NAMES, derived_job_name
 from dataflow_provider.core.record import Json
 from dataflow_provider.launch.arguments import LaunchArguments
 from dataflow_provider.launch.cancel_on_kill import cancel_after_timeout, cancels_batch_job
-from dataflow_provider.launch.earlier_jobs import find_earlier_jobs, owner_of, warn_if_unlabelled
+from dataflow_provider.launch.earlier_jobs import find_earlier_jobs, owner_of, search_dag_run, warn_if_unlabelled
 from dataflow_provider.launch.kill_handler import handling_kill
 from dataflow_provider.launch.ownership import LaunchAction, LaunchStep, Owner, next_launch_step
 from dataflow_provider.launch.request import LaunchRequest
-from dataflow_provider.launch.send import adopt, back_off_if_over_quota, prepare, send, validate
+from dataflow_provider.launch.send import adopt, prepare, requeue_if_over_quota, send, validate
 from dataflow_provider.runtime.stored import PendingLaunch
 from dataflow_provider.runtime.task_run import TaskRun
 from dataflow_provider.runtime.task_try import TaskTry
@@ -38,7 +38,7 @@ def launch(run: TaskRun, arguments: LaunchArguments) -> Json:
             try:
                 return _wait_for_job(run, job).result()
             except errors.JobError as error:
-                if not back_off_if_over_quota(run, error.failure):
+                if not requeue_if_over_quota(run, error.failure):
                     raise
 
 
@@ -75,12 +75,16 @@ def _find_or_launch(run: TaskRun, request: LaunchRequest, wanted_name: str) -> J
         has_no_state = this_try.try_number > 1 and not progress.has_searched and run.state.load(PendingLaunch) is None
         seen = []
         if this_try.try_number > 1 or progress.pending_launch or progress.name_clashes:
-            seen = find_earlier_jobs(run, owner, [None if has_no_state else wanted_name])
+            seen = find_earlier_jobs(run, owner, [wanted_name])
         # While a launch is unaccounted for, only its name keeps a second job out.
         pending = progress.pending_launch
         place, name = (pending.place, pending.job_name) if pending else (run.place, wanted_name)
         is_state_lost = has_no_state and this_try.is_retry and owner.cleared_try < this_try.try_number - 1
-        if step := next_launch_step(owner, name, seen, is_state_lost=is_state_lost):
+        step = next_launch_step(owner, name, seen, is_state_lost=is_state_lost)
+        if this_try.try_number > 1 and not progress.has_searched and not (step and step.action is LaunchAction.ADOPT):
+            seen = search_dag_run(run, owner, wanted_name, seen, is_any_name=has_no_state)
+            step = next_launch_step(owner, name, seen, is_state_lost=is_state_lost)
+        if step:
             job = _take_step(run, owner, step)
         else:
             if request.job_name and not progress.has_searched:
@@ -116,7 +120,7 @@ def _take_step(run: TaskRun, owner: Owner, step: LaunchStep) -> Job | None:
         )
     if action is LaunchAction.MAY_BE_OWN:
         raise errors.JobError(
-            f"Job {job} is DONE, and may be this task's: it has no labels, and the task's saved state is gone. "
+            f"Job {job} is DONE, and may be this task's: no label of it was seen, and the task's saved state is gone. "
             f"If it did this task's work, mark the task successful. If not, clear the task: {job.url}"
         )
     if action is LaunchAction.EARLIER_IS_STREAMING:

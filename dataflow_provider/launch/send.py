@@ -1,7 +1,7 @@
 """Send one launch, so that a retry can find its job even if the answer is lost."""
 
 from dataflow_provider.api.bridge import run_blocking
-from dataflow_provider.api.responses import is_jobs_quota
+from dataflow_provider.api.responses import is_jobs_quota, jobs_running
 from dataflow_provider.core import errors
 from dataflow_provider.core.failure import Failure
 from dataflow_provider.core.job import Job, Place
@@ -12,6 +12,7 @@ from dataflow_provider.launch.request import LaunchRequest
 from dataflow_provider.runtime import compat
 from dataflow_provider.runtime.stored import PendingLaunch
 from dataflow_provider.runtime.task_run import TaskRun
+from dataflow_provider.waiting.conditions import HasRoom
 
 # At the default poll interval, these are about half an hour and an hour of back-off.
 _MOST_UNANSWERED_LAUNCHES = 10
@@ -88,8 +89,8 @@ def adopt(run: TaskRun, job: Job, made_by: str) -> Job:
     return job
 
 
-def back_off_if_over_quota(run: TaskRun, failure: Failure | None) -> bool:
-    """If the task's job failed for the jobs quota, forget it and back off, as after a launch that was refused."""
+def requeue_if_over_quota(run: TaskRun, failure: Failure | None) -> bool:
+    """If the task's job failed for the jobs quota, forget it and wait for room, as after a launch that was refused."""
     progress = run.progress
     if not (failure and failure.job and _is_over_quota(failure)):
         return False
@@ -98,7 +99,7 @@ def back_off_if_over_quota(run: TaskRun, failure: Failure | None) -> bool:
     progress.outcomes = {key: outcome for key, outcome in progress.outcomes.items() if not key.startswith(job.id)}
     progress.launches.pop(job.id, None)
     progress.job = progress.accepted = None
-    run.pause(f"Job {job} failed without running: {failure.cause} The launch waits for room.")
+    _wait_for_room(run, job.name, f"Job {job} failed without running: {failure.cause}", is_rate_limited=False)
     return True
 
 
@@ -116,7 +117,7 @@ def validate(run: TaskRun, request: LaunchRequest) -> None:
 def _pause_or_raise(run: TaskRun, error: errors.DataflowError, name: str) -> None:
     progress = run.progress
     if isinstance(error, errors.QuotaError):
-        run.pause(f"{error} The launch waits for room.")
+        _wait_for_room(run, name, str(error), is_rate_limited=not is_jobs_quota(str(error)))
     elif isinstance(error, errors.NameTakenError) and progress.name_clashes < _MOST_NAME_CLASHES:
         progress.name_clashes += 1
         # After the first 409, the holder is looked up at once. A second means that it was not found.
@@ -127,6 +128,22 @@ def _pause_or_raise(run: TaskRun, error: errors.DataflowError, name: str) -> Non
         run.pause(f"{error} The job will be looked for before the launch is sent again.")
     else:
         raise error
+
+
+def _wait_for_room(run: TaskRun, job_name: str, refusal: str, *, is_rate_limited: bool) -> None:
+    this_try = run.this_try
+    condition = HasRoom(
+        job_name=job_name,
+        endpoint=run.endpoint,
+        refused_at=now(),
+        is_rate_limited=is_rate_limited,
+        running=jobs_running(refusal),
+        is_urgent=bool(run.progress.outage),
+        logical_date=this_try.logical_date or this_try.run_started,
+        map_index=this_try.map_index,
+        try_started=run.progress.started,
+    )
+    run.wait_for_room(condition, refusal)
 
 
 def _new_pending(run: TaskRun, place: Place, job_name: str) -> PendingLaunch:

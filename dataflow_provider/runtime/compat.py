@@ -8,14 +8,13 @@ from __future__ import annotations
 import copy
 import functools
 import importlib
-import json
 import logging
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from datetime import datetime
+from datetime import datetime, timedelta
 from types import SimpleNamespace
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import jinja2
 from airflow import __version__ as airflow_version
@@ -23,7 +22,6 @@ from airflow.providers.common.compat.sdk import (
     AirflowException,
     AirflowTaskTimeout,
     BaseOperator,
-    Variable,
     XCom,
     conf,
     get_current_context,
@@ -56,6 +54,8 @@ __all__ = ["AirflowRescheduleException", "AirflowTaskTimeout", "XComNotFound", "
 CALLS_TRIGGER_ON_KILL = AIRFLOW >= (3, 3)
 # If `execution_timeout` runs out during a deferral, Airflow 2 calls `on_kill` on a new operator, and never resumes it.
 ENFORCES_TIMEOUT_WHILE_DEFERRED = AIRFLOW < (3, 0)
+# The scheduler fails a task that it queues again before it has seen the task's last worker exit.
+SHORTEST_ABSENCE = timedelta(seconds=5)
 
 
 class CompatOperator(BaseOperator):
@@ -283,6 +283,13 @@ def read_xcom(task: Any, key: str) -> Any:
     return next(map(XCom.deserialize_value, _rows(XComModel, key=key, **task._asdict())), None)
 
 
+def is_dag_test(ti: Any) -> bool:
+    """Whether `dag.test()` runs the task, so that there is no scheduler."""
+    if AIRFLOW < (3, 0):
+        return ti.job_id is None
+    return type(getattr(task_runner, "SUPERVISOR_COMMS", None)).__name__ == "InProcessSupervisorComms"
+
+
 def _has_supervisor() -> bool:
     """Whether this process talks to Airflow through a supervisor. If not, it may read the database."""
     return getattr(task_runner, "SUPERVISOR_COMMS", None) is not None
@@ -331,39 +338,6 @@ class _OnKill(list[Callable[[], None]]):
 def callbacks_in(given: Any) -> list[Any]:
     """A callback argument as a list: Airflow takes none, one or several."""
     return [given] if callable(given) else list(given or [])
-
-
-class StateStore(Protocol):
-    def get(self, key: str, /) -> Any: ...
-    def set(self, key: str, value: Any, /) -> None: ...
-    def delete(self, key: str, /) -> None: ...
-
-
-class VariableStore:
-    """Task state in Variables, which Airflow never deletes by itself."""
-
-    def __init__(self, ti: Any) -> None:
-        self._description = (
-            f"State of task {ti.task_id} of DAG {ti.dag_id}, run {ti.run_id}, for its retries. "
-            "The Dataflow provider removes it when the task finishes."
-        )
-
-    def get(self, key: str) -> Any:
-        stored = Variable.get(key, None)
-        return stored and json.loads(stored)
-
-    def set(self, key: str, value: Any) -> None:
-        Variable.set(key, json.dumps(value), description=self._description)
-
-    def delete(self, key: str) -> None:
-        if Variable.get(key, None):
-            Variable.delete(key)
-
-
-def state_store(context: Any) -> StateStore:
-    """Where a task keeps what must outlive a try. Airflow has a store for that since 3.3."""
-    store: StateStore | None = context.get("task_state_store")
-    return VariableStore(context["ti"]) if store is None else store
 
 
 def use_database_for_connections() -> None:

@@ -7,6 +7,7 @@ whatever an operation does before a wait must be safe to do again.
 
 from __future__ import annotations
 
+import functools
 import random
 import threading
 from collections.abc import Awaitable, Callable, Iterator
@@ -30,11 +31,12 @@ from dataflow_provider.runtime.arguments import ConnectionArguments, Mode, TaskA
 from dataflow_provider.runtime.stored import Poke, Progress, wait_key
 from dataflow_provider.runtime.task_state import TaskState
 from dataflow_provider.runtime.task_try import TaskTry
-from dataflow_provider.waiting.conditions import Condition, Pause
+from dataflow_provider.waiting.conditions import Condition, HasRoom, Pause, Search
 from dataflow_provider.waiting.loop import Wait, WaitLoop
 from dataflow_provider.waiting.message_cursor import MessageCursor
 from dataflow_provider.waiting.message_log import Log, MessageLog
 from dataflow_provider.waiting.outcome import Outcome
+from dataflow_provider.waiting.search import search
 
 T = TypeVar("T")
 
@@ -52,6 +54,7 @@ class TaskRun:
 
     client: DataflowClient
     connection: ConnectionArguments
+    endpoint: str | None
     # Its project is empty if only the credentials name one, which `find_project` then reads.
     given_place: Place
     find_project: Callable[[], Awaitable[str]]
@@ -156,19 +159,45 @@ class TaskRun:
                 progress.refusals, progress.missing_since = Refusals()
                 return answer
 
+    def search(self, wanted: Search, *, retry_refusals: bool = True) -> tuple[Job, ...]:
+        """Read through the project's jobs, once in a try. A long search is deferred."""
+        outcomes, key = self.progress.outcomes, wait_key("", dict(wanted))
+        if key not in outcomes:
+            searching = functools.partial(search, place=self.place, wanted=wanted, if_quick=self.mode is Mode.DEFER)
+            if (found := self.call(searching, retry_refusals=retry_refusals, was_seen=retry_refusals)) is None:
+                self.log.info("There are many jobs to read, so the triggerer reads them.")
+                self.progress.deferred_key = key
+                raise Suspended(self._new_wait(wanted, None))
+            outcomes[key] = Outcome(status="met", jobs=tuple(found))
+        if outcomes[key].status != "met":
+            self.raise_unless_met(outcomes[key])
+        return outcomes[key].jobs
+
     # Waiting
 
     def pause(self, why: str, length: timedelta | None = None) -> None:
         """Wait before trying something again. By default, each pause is longer than the last."""
-        wait = self._new_wait(Pause(), None)
-        if wait.deadline and now() >= wait.deadline:
-            self.time_out(Outcome(status="timed_out", job=self.progress.job, reason=why))
+        wait = self._wait_to_try_again(Pause(), why)
         length = length or backoff(wait.poll_interval, self.progress.pauses, random.random())
         self.progress.pauses += 1
         self.log.warning("%s Trying again in %.0f s.", why, length.total_seconds())
-        wait = wait.model_copy(update={"not_before": now() + length})
+        self._sleep_through(wait.model_copy(update={"not_before": now() + length}))
+
+    def wait_for_room(self, condition: HasRoom, why: str) -> None:
+        """Wait in the project's queue until it is worth sending a refused launch again."""
+        wait = self._wait_to_try_again(condition, why)
+        self.log.warning("%s The launch waits for room.", why)
+        self._sleep_through(wait)
+
+    def _wait_to_try_again(self, condition: Pause | HasRoom, why: str) -> Wait:
+        wait = self._new_wait(condition, None)
+        if wait.deadline and now() >= wait.deadline:
+            self.time_out(Outcome(status="timed_out", job=self.progress.job, reason=why))
+        return wait
+
+    def _sleep_through(self, wait: Wait) -> None:
         if self.mode is not Mode.BLOCK:
-            # A pause has no outcome to store.
+            # It has no outcome to store.
             self.progress.deferred_key = ""
             raise Suspended(wait)
         run_blocking(WaitLoop(self.client, wait, self.log).run())

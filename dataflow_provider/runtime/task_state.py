@@ -5,7 +5,7 @@ import logging
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from airflow.providers.common.compat.sdk import Variable
 
@@ -48,6 +48,39 @@ def _asking_airflow(to: str, *, or_fail: bool = False) -> Iterator[None]:
         log.warning("Could not %s: %s", to, error)
 
 
+class _Store(Protocol):
+    def get(self, key: str, /) -> Any: ...
+    def set(self, key: str, value: Any, /) -> None: ...
+    def delete(self, key: str, /) -> None: ...
+
+
+class _VariableStore:
+    """Task state in Variables, which Airflow never deletes by itself."""
+
+    def __init__(self, ti: Any) -> None:
+        self._description = (
+            f"State of task {ti.task_id} of DAG {ti.dag_id}, run {ti.run_id}, for its retries. "
+            "The Dataflow provider removes it when the task finishes."
+        )
+
+    def get(self, key: str) -> Any:
+        stored = Variable.get(key, None)
+        return stored and json.loads(stored)
+
+    def set(self, key: str, value: Any) -> None:
+        Variable.set(key, json.dumps(value), description=self._description)
+
+    def delete(self, key: str) -> None:
+        if Variable.get(key, None):
+            Variable.delete(key)
+
+
+def _store_of(context: Any) -> _Store:
+    """Where a task keeps what must outlive a try. Airflow has a store for that since 3.3."""
+    store: _Store | None = context.get("task_state_store")
+    return _VariableStore(context["ti"]) if store is None else store
+
+
 class TaskState:
     """Holds one record of each kind. With no `context`, as for a hook outside any task, it keeps them in memory."""
 
@@ -58,7 +91,7 @@ class TaskState:
 
     @property
     def is_in_variables(self) -> bool:
-        return self._context is not None and isinstance(compat.state_store(self._context), compat.VariableStore)
+        return self._context is not None and isinstance(_store_of(self._context), _VariableStore)
 
     def load(self, kind: type[R]) -> R | None:
         """The last record of this kind. On try 1, the `_ESSENTIAL` kinds are None without asking Airflow."""
@@ -124,9 +157,9 @@ class TaskState:
                 return str(found)
         return fresh
 
-    def _store(self, kind: type[Record]) -> compat.StateStore:
+    def _store(self, kind: type[Record]) -> _Store:
         # A clear has already given the task a new id, so its own store is out of reach.
-        return compat.VariableStore(self._context["ti"]) if kind is Clear else compat.state_store(self._context)
+        return _VariableStore(self._context["ti"]) if kind is Clear else _store_of(self._context)
 
     def _key(self, kind: type[Record]) -> str:
         return f"dataflow_{_TOPICS[kind]}_{self._try.instance}"

@@ -26,13 +26,14 @@ class TaskTry:
     retries: int = 0
     # Not the URL, but its `base_url_digest`.
     base_url: str = ""
+    logical_date: datetime | None = None
 
     @classmethod
     def of(cls, context: Any, scope: str = "") -> TaskTry:
         """The running try. `context` is None for a hook that is used outside any task."""
         if context is None:
             return cls("", "", uuid.uuid4().hex, -1, now(), 1, 0)
-        ti = context["ti"]
+        ti, logical_date = context["ti"], getattr(context["dag_run"], "logical_date", None)
         return cls(
             dag_id=ti.dag_id,
             task_id=ti.task_id,
@@ -44,6 +45,7 @@ class TaskTry:
             scope=scope,
             retries=ti.task.retries or 0,
             base_url=base_url_digest(),
+            logical_date=logical_date and in_utc(logical_date),
         )
 
     @property

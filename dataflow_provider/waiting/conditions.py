@@ -13,6 +13,7 @@ from pydantic import Field
 from dataflow_provider.api.metrics import Metric
 from dataflow_provider.core import states
 from dataflow_provider.core.job import Job
+from dataflow_provider.core.labels import LAUNCH_LABEL, OWNER_LABEL
 from dataflow_provider.core.record import Record
 from dataflow_provider.core.times import DataflowClock
 from dataflow_provider.waiting.metric_check import MetricCheck
@@ -22,7 +23,8 @@ from dataflow_provider.waiting.outcome import Outcome
 class Needs(NamedTuple):
     """What a poll must read for a condition, beyond the job itself."""
 
-    metrics: bool = False
+    # Picks the metrics to keep.
+    metrics: Callable[[Metric], bool] | None = None
     # Whether the job has workers, whether they work, and whether it has an error for which `is_alarming` holds.
     health: bool = False
     is_alarming: Callable[[str], bool] | None = None
@@ -181,7 +183,7 @@ class MetricHolds(JobCondition):
         return f"to have {self.check}"
 
     def needs(self, job: Job) -> Needs:
-        return Needs(metrics=self._can_judge(job))
+        return Needs(metrics=self.check.new_filter() if self._can_judge(job) else None)
 
     def _can_judge(self, job: Job) -> bool:
         """Whether the job's metrics count yet. A batch job must be DONE, as its counters can change until then."""
@@ -302,7 +304,72 @@ class Pause(Record):
     kind: Literal["pause"] = "pause"
 
 
+class HasRoom(Record):
+    """It is this launch's turn in its project's queue, after Dataflow refused it. The wait has no job."""
+
+    kind: Literal["has-room"] = "has-room"
+    job_name: str
+    # The connection's. Emulators have projects of the same name.
+    endpoint: str | None = None
+
+    refused_at: datetime
+    # Whether it was refused for the launches a minute, as opposed to the concurrent jobs.
+    is_rate_limited: bool = False
+    # How many jobs the project was running, if the refusal said so.
+    running: int | None = None
+
+    # Whether it is a deploy that has no job serving.
+    is_urgent: bool = False
+    logical_date: datetime
+    map_index: int
+    try_started: datetime
+
+    @property
+    def rank(self) -> tuple[bool, datetime, int, datetime]:
+        """The lowest goes first."""
+        return not self.is_urgent, self.logical_date, self.map_index, self.try_started
+
+
+class ListsJobs(Record):
+    """The first `count` jobs that match have been listed. The wait has no job."""
+
+    kind: Literal["lists-jobs"] = "lists-jobs"
+    filter: str
+    name_filter: str | None = None
+    job_type: str | None = None
+    older_than: timedelta | None = None
+    count: int
+
+    def matches(self, job: Job, now: datetime) -> bool:
+        return (
+            (self.name_filter is None or self.name_filter in job.name)
+            and (self.job_type is None or job.type == self.job_type)
+            and (self.older_than is None or job.created < now - self.older_than)
+        )
+
+
+class FindsOwnJobs(Record):
+    """The jobs since the start of the DAG run have been searched for those of this task. The wait has no job."""
+
+    kind: Literal["finds-own-jobs"] = "finds-own-jobs"
+    job_name: str
+    # Whether the task state is gone, so that an earlier try's job could have any name.
+    is_any_name: bool
+    # On Airflow's clock.
+    since: datetime
+    # The task's jobs have this OWNER_LABEL, or a LAUNCH_LABEL that starts with this `TaskTry.run_digest`.
+    owner: str
+    run_digest: str
+
+    def is_in_labels(self, job: Job) -> bool:
+        return job.labels.get(OWNER_LABEL) == self.owner or job.labels.get(LAUNCH_LABEL, "").startswith(self.run_digest)
+
+
+# These read through the project's history, which can take minutes.
+Search = ListsJobs | FindsOwnJobs
+
 Condition = Annotated[
-    Reaches | Ends | Starts | IsStable | MetricHolds | Cancels | CancelsIfBatch | Drains | Appears | Pause,
+    Reaches | Ends | Starts | IsStable | MetricHolds | Cancels | CancelsIfBatch | Drains
+    | Appears | Pause | HasRoom | ListsJobs | FindsOwnJobs,
     Field(discriminator="kind"),
-]
+]  # fmt: skip

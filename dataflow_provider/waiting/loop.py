@@ -4,9 +4,10 @@ import asyncio
 from datetime import datetime, timedelta
 from typing import Annotated
 
-from dataflow_provider.api.client import DataflowClient
+from dataflow_provider.api.client import ATTEMPTS, DataflowClient
 from dataflow_provider.api.find import find_named
 from dataflow_provider.api.retries import Refusals
+from dataflow_provider.api.transport import within
 from dataflow_provider.core import errors, states
 from dataflow_provider.core.job import Job, Place
 from dataflow_provider.core.masking import Mask, Spans
@@ -14,12 +15,24 @@ from dataflow_provider.core.namesakes import JobName
 from dataflow_provider.core.record import Record, stored_as
 from dataflow_provider.core.times import earliest, now
 from dataflow_provider.diagnostics.collect import is_explained
-from dataflow_provider.waiting.conditions import Appears, Condition, JobCondition, Pause
+from dataflow_provider.waiting.conditions import (
+    Appears,
+    Condition,
+    FindsOwnJobs,
+    HasRoom,
+    JobCondition,
+    ListsJobs,
+    Pause,
+    Search,
+)
+from dataflow_provider.waiting.launch_queue import WaitingLaunch, queue_for
 from dataflow_provider.waiting.message_cursor import MessageCursor
 from dataflow_provider.waiting.message_log import Log, MessageLog
+from dataflow_provider.waiting.name_watch import NameWatch
 from dataflow_provider.waiting.observer import Observer
 from dataflow_provider.waiting.outcome import Outcome
 from dataflow_provider.waiting.poller import ListedJob, SharedPoller
+from dataflow_provider.waiting.search import search
 
 # The error that explains a failure can come this long after the state FAILED.
 _ERRORS_TRAIL_BY = timedelta(seconds=50)
@@ -72,6 +85,8 @@ class WaitLoop:
         # The status that the last poll came to, or "" if it failed before it had one.
         self._status = ""
         self._has_looked_up = wait.not_before is not None
+        # Set once a wait for a name has looked it up in this process.
+        self._name_watch: NameWatch | None = None
         self._refusals = Refusals(missing_since=wait.missing_since)
         # The error of the last poll, and the last reason that was logged for waiting on.
         self._error = self._reason = ""
@@ -83,15 +98,34 @@ class WaitLoop:
     async def run(self, poller: SharedPoller | None = None) -> Outcome:
         """Poll to the end. With a `poller`, the job is polled in its rounds, together with those of other waits."""
         self._poller = poller
+        if isinstance(self.wait.condition, HasRoom):
+            return await self._wait_for_room(self.wait.condition)
         not_before = due = self.wait.not_before or now()
-        while True:
-            listed = await self._sleep_until_next_poll(due)
-            began = now()
-            if outcome := await self.poll(listed):
-                # A round can come early, and Airflow fails a task that resumes before its worker's exit is seen.
-                await self._sleep_until(not_before)
-                return outcome
-            due = began + self.interval
+        try:
+            while True:
+                if poller and self.wait.job:
+                    poller.jobs[self] = self.wait.job
+                listed = await self._sleep_until_next_poll(due)
+                began = now()
+                if outcome := await self.poll(listed):
+                    # A round can come early, and Airflow fails a task that resumes before its worker's exit is seen.
+                    await self._sleep_until(not_before)
+                    return outcome
+                due = began + self.interval
+        finally:
+            if poller:
+                poller.jobs.pop(self, None)
+
+    async def _wait_for_room(self, condition: HasRoom) -> Outcome:
+        launch = WaitingLaunch(condition, self._client, self.wait.place, self.wait.poll_interval, self._log)
+        queue = queue_for(launch, asyncio.get_running_loop() if self._poller else self._client.transport)
+        # As after a pause, it is the task that notices its deadline.
+        await queue.wait_for_turn(launch, self._seconds_left)
+        return Outcome(status="met")
+
+    @property
+    def _seconds_left(self) -> float | None:
+        return (self.wait.deadline - now()).total_seconds() if self.wait.deadline else None
 
     async def poll(self, listed: ListedJob = None) -> Outcome | None:
         """Poll once. None means that the wait goes on."""
@@ -117,16 +151,17 @@ class WaitLoop:
 
     async def _sleep_until_next_poll(self, due: datetime) -> ListedJob:
         wait = self.wait
-        if self._poller is None or wait.job is None or self._refusals.in_a_row or self._unexplained:
+        subject = wait.job or self._name_watch
+        if self._poller is None or subject is None or self._refusals.in_a_row or self._unexplained:
             await self._sleep_until(due)
             return None
         is_about_state = isinstance(wait.condition, JobCondition) and wait.condition.depends_only_on_state
         return await self._poller.next_round(
-            wait.job,
+            subject,
             wait.poll_interval.total_seconds(),
             due_in=(due - now()).total_seconds(),
             only_changes=is_about_state and not wait.log_messages and self._status == "waiting",
-            at_most=(wait.deadline - now()).total_seconds() if wait.deadline else None,
+            at_most=self._seconds_left,
         )
 
     async def _sleep_until(self, moment: datetime) -> None:
@@ -169,14 +204,17 @@ class WaitLoop:
 
     async def _check(self, listed: ListedJob) -> Outcome | None:
         condition = self.wait.condition
-        if isinstance(condition, Pause):
-            return Outcome(status="met")
-        if isinstance(condition, Appears):
-            return await self._find(condition)
-        assert self.wait.job is not None
         if isinstance(listed, errors.DataflowError):
             # A copy, as many waits were handed this one.
             raise type(listed)(str(listed), final=listed.final)
+        if isinstance(condition, (Pause, HasRoom)):
+            return Outcome(status="met")
+        if isinstance(condition, Appears):
+            return await self._find(condition)
+        if isinstance(condition, (ListsJobs, FindsOwnJobs)):
+            return await self._search(condition)
+
+        assert self.wait.job is not None
         # A listed job is enough to go on waiting. Anything else is decided on a Get Job.
         if listed and (outcome := await self._judge(condition, listed)).status == "waiting":
             self._saw(listed)
@@ -186,7 +224,13 @@ class WaitLoop:
 
     async def _find(self, wanted: Appears) -> Outcome | None:
         name = JobName(wanted.name, wanted.deployed_ids)
+        watch, began = self._name_watch, now()
+        # If this look-up fails, the news that it was for is news again in the next round.
+        seen = watch.seen if watch else frozenset()
+        if watch:
+            watch.seen = frozenset()
         found = await find_named(self._client, self.wait.place, name, is_repeat=self._has_looked_up)
+        self._name_watch = NameWatch(frozenset({name.given, name.fitted, *name.deployed_ids}), began, seen)
         self._has_looked_up, ended_after = True, wanted.cut_off(self._client.clock)
         job = found.pick(ended_after)
         doubt = found.doubt(wanted.name, job)
@@ -199,6 +243,16 @@ class WaitLoop:
             doubt or found.passed_over(ended_after) or f"There is no job named {wanted.name} in {self.wait.place}."
         )
         return None
+
+    async def _search(self, wanted: Search) -> Outcome | None:
+        # With retries, as one failed call would lose all the pages before it.
+        searching = search(self._client.trying(ATTEMPTS), self.wait.place, wanted, if_quick=False)
+        try:
+            found = await within(self._seconds_left, searching)
+        except asyncio.TimeoutError:
+            self._reason = "The project's jobs had not all been read."
+            return None
+        return Outcome(status="met", jobs=tuple(found or ()))
 
     async def _check_job(self, condition: JobCondition, job: Job, *, may_stop: bool = True) -> Outcome | None:
         """Get the job, and do what the condition says."""

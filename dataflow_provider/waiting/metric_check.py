@@ -1,12 +1,16 @@
 """Compare one of a job's metrics with a number."""
 
 import difflib
+from collections import Counter
+from collections.abc import Callable
 from typing import NamedTuple
 
 from dataflow_provider.api.metrics import Metric
 from dataflow_provider.core.record import Record
 
 _MOST_LISTED = 25
+# Of each group in `new_filter`. Most metrics come twice, so a count of half this may have been cut short.
+_MOST_KEPT = 1000
 
 
 class Comparison(NamedTuple):
@@ -28,20 +32,40 @@ class MetricCheck(Record):
     def __str__(self) -> str:
         return f"{self._subject} {self._bounds}"
 
+    def new_filter(self) -> Callable[[Metric], bool]:
+        """Picks the metrics that `compare` needs: those that match, and enough others to say what is there instead."""
+        kept: Counter[str] = Counter()
+        names: set[str] = set()
+        wanted = self.metric.lower()
+
+        def keep(metric: Metric) -> bool:
+            if metric.name.lower() == wanted:
+                group = "matching" if self._matches(metric) else "named"
+            elif metric.name in names:
+                return False
+            else:
+                group = f"others of {metric.origin}"
+            if kept[group] == _MOST_KEPT:
+                return False
+            kept[group] += 1
+            names.add(metric.name)
+            return True
+
+        return keep
+
+    def _matches(self, metric: Metric) -> bool:
+        is_in_step = self.step is None or self.step in (metric.step, metric.output)
+        return metric.name == self.metric and is_in_step and self.namespace in (None, metric.namespace)
+
     def compare(self, metrics: list[Metric], *, is_streaming: bool) -> Comparison:
         named = [metric for metric in metrics if metric.name == self.metric]
-        found = [
-            metric
-            for metric in named
-            if (self.step is None or self.step in (metric.step, metric.output))
-            and self.namespace in (None, metric.namespace)
-        ]
+        found = list(filter(self._matches, named))
         if not found:
             others = f"It is reported for {_places(named)}." if named else self._near_names(metrics)
             return Comparison(None, f"has no metric {self._subject}. {others}")
         if len(found) > 1:
             choose = f"Choose one with step or namespace: {_places(found)}."
-            return Comparison(None, f"has {len(found)} metrics {self._subject}. {choose}", can_change=False)
+            return Comparison(None, f"has {_count(len(found))} metrics {self._subject}. {choose}", can_change=False)
         [metric] = found
         # A streaming job may report nothing but tentative values.
         if not metric.is_committed and not is_streaming:
@@ -78,6 +102,10 @@ class MetricCheck(Record):
         return " and ".join(f"{label} {bound}" for label, bound in bounds if bound is not None)
 
 
+def _count(items: int, less: int = 0) -> str:
+    return f"{'at least ' if items >= _MOST_KEPT // 2 else ''}{items - less}"
+
+
 def _places(metrics: list[Metric]) -> str:
     return _listed(
         [
@@ -88,5 +116,5 @@ def _places(metrics: list[Metric]) -> str:
 
 
 def _listed(items: list[str]) -> str:
-    more = f" and {len(items) - _MOST_LISTED} more" if len(items) > _MOST_LISTED else ""
+    more = f" and {_count(len(items), less=_MOST_LISTED)} more" if len(items) > _MOST_LISTED else ""
     return ", ".join(items[:_MOST_LISTED]) + more

@@ -1,17 +1,22 @@
 """Read what a condition needs to know beyond the job itself."""
 
+from collections.abc import Callable
 from datetime import datetime, timedelta
 
 from dataflow_provider.api import messages
 from dataflow_provider.api.client import DataflowClient
 from dataflow_provider.api.messages import Message, WorkerCount, has_workers_since, worker_counts
-from dataflow_provider.api.metrics import Metric, read_metrics, service_total
+from dataflow_provider.api.metrics import Metric, service_total
 from dataflow_provider.core.job import Job
 from dataflow_provider.core.times import parse_time
 from dataflow_provider.waiting.conditions import Needs, Observation
 
 # A message can show up after a later one, so each read overlaps the last.
 _OVERLAP = timedelta(minutes=2)
+
+
+def _tells_of_health(metric: Metric) -> bool:
+    return metric.name in ("CurrentVcpuCount", "ElementCount")
 
 
 class Observer:
@@ -26,7 +31,7 @@ class Observer:
 
     async def observe(self, job: Job, needs: Needs) -> Observation:
         seen = await self._health(job, needs) if needs.health else Observation(job, self._client.clock.now())
-        return seen._replace(metrics=await self._metrics(job)) if needs.metrics else seen
+        return seen._replace(metrics=await self._metrics(job, needs.metrics)) if needs.metrics else seen
 
     async def problem(self, job: Job, needs: Needs, *, has_worked: bool) -> str:
         """What is wrong with a job that has run for a while, going by one look. Empty if nothing is."""
@@ -41,8 +46,8 @@ class Observer:
             return ""
         return "has workers that have not begun to work"
 
-    async def _metrics(self, job: Job) -> list[Metric]:
-        return read_metrics((await self._client.get_metrics(job)).get("metrics", []))
+    async def _metrics(self, job: Job, keep: Callable[[Metric], bool] = _tells_of_health) -> list[Metric]:
+        return (await self._client.get_metrics(job, keep=keep))[0]
 
     async def _health(self, job: Job, needs: Needs) -> Observation:
         # Taken first, so that no error from within the time that counts can be missed.

@@ -22,6 +22,8 @@ class Outcome(Record):
     # For "error": the name of its class in `core.errors`.
     error: str = ""
     metric: Json | None = None
+    # What a search found.
+    jobs: tuple[Job, ...] = ()
     cursor: Annotated[MessageCursor | None, stored_as("tail")] = None
     # The messages after `cursor` are left for the worker, which knows what to hide in them.
     has_withheld_messages: bool = False

@@ -3,6 +3,7 @@
 - Waits with the same poll interval are served together, in rounds. Other intervals have rounds of their own.
 - A round lists the active jobs if that takes fewer requests than getting each. A wait is then handed its job as
   listed, which is enough to go on waiting but never decides the wait. One whose job is not listed calls Get Job.
+- Waits for a name share that list, and one of the jobs that have just ended. They look the name up only on news.
 - The poller keeps no history: a wait can miss a state, as it can when it polls alone.
 - It logs nothing, and runs outside any task's context, so nothing of one task reaches another's log.
 """
@@ -11,16 +12,18 @@ import asyncio
 import contextvars
 import math
 from collections import defaultdict
-from collections.abc import AsyncIterator, Callable, Coroutine, Hashable
+from collections.abc import AsyncIterator, Callable, Coroutine, Hashable, Iterable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from dataflow_provider.api.client import DataflowClient
 from dataflow_provider.api.transport import Transport
 from dataflow_provider.core import errors
 from dataflow_provider.core.job import Job, Place
+from dataflow_provider.core.times import now
 from dataflow_provider.waiting.listing_costs import ListingCosts
+from dataflow_provider.waiting.name_watch import JobsByName, NameWatch
 
 T = TypeVar("T")
 
@@ -29,13 +32,16 @@ ListedJob = Job | errors.DataflowError | None
 
 # Waits that are woken together run without a break, so they are woken this many at a time.
 _WAKES_AT_ONCE = 25
-# A first round is held back this long at most, so that the other waits of a restart can join it.
-_GATHERING_SECONDS = 1
+
+
+def first_round_in(interval: float) -> float:
+    """The seconds for which a first round is held back, so that the other waits of a restart can join it."""
+    return min(interval / 10, 1)
 
 
 @dataclass(eq=False, slots=True)
 class _Subscriber:
-    job: Job
+    subject: Job | NameWatch
     only_changes: bool
     answer: asyncio.Future[ListedJob]
 
@@ -48,17 +54,20 @@ class SharedPoller:
     def __init__(self, transport: Transport, place: Place) -> None:
         self.transport = transport
         self.users = 0
-        self._place = place
+        self.place = place
+        # The job of each wait, as it last saw it.
+        self.jobs: dict[object, Job] = {}
         self._loop = asyncio.get_running_loop()
+        self._client = DataflowClient(transport, attempts=2)
         self._costs = ListingCosts()
         self._subscribers: dict[float, set[_Subscriber]] = {}
         self._gets: dict[Hashable, asyncio.Task[Job]] = {}
         self._tasks: set[asyncio.Task[Any]] = set()
 
     async def next_round(
-        self, job: Job, interval: float, *, due_in: float, only_changes: bool, at_most: float | None
+        self, subject: Job | NameWatch, interval: float, *, due_in: float, only_changes: bool, at_most: float | None
     ) -> ListedJob:
-        """Sleep until the next round, and return what it found for the job.
+        """Sleep until the next round, and return what it found for the job. For a name, None means: look it up.
 
         :param due_in: Seconds until the first round, if no other wait has this interval yet.
         :param only_changes: Sleep on through the rounds that list the job with the same state and type.
@@ -66,10 +75,9 @@ class SharedPoller:
         """
         if interval not in self._subscribers:
             self._subscribers[interval] = set()
-            first_round_in = max(due_in, min(interval / 10, _GATHERING_SECONDS))
-            self._spawn(self._run_rounds(interval, self._loop.time() + first_round_in))
+            self._spawn(self._run_rounds(interval, self._loop.time() + max(due_in, first_round_in(interval))))
         subscribers = self._subscribers[interval]
-        subscriber = _Subscriber(job, only_changes, self._loop.create_future())
+        subscriber = _Subscriber(subject, only_changes, self._loop.create_future())
         subscribers.add(subscriber)
         alarm = None if at_most is None else self._loop.call_later(at_most, subscriber.tell, None)
         try:
@@ -119,23 +127,29 @@ class SharedPoller:
 
     async def _round(self, subscribers: set[_Subscriber]) -> None:
         unseen: defaultdict[str, list[_Subscriber]] = defaultdict(list)
+        jobs: dict[str, Job] = {}
+        watches: dict[_Subscriber, NameWatch] = {}
         for subscriber in subscribers:
-            unseen[subscriber.job.id].append(subscriber)
-        jobs = [waits[0].job for waits in unseen.values()]
-        failure = None
-        if budget := self._costs.page_budget(jobs, self._loop.time()):
-            failure = await self._list(unseen, budget)
-        for count, waits in enumerate(unseen.values(), 1):
-            for subscriber in waits:
-                subscriber.tell(failure)
-            if count % _WAKES_AT_ONCE == 0:
-                await asyncio.sleep(0)
+            if isinstance(subject := subscriber.subject, NameWatch):
+                watches[subscriber] = subject
+            else:
+                unseen[subject.id].append(subscriber)
+                jobs[subject.id] = subject
 
-    async def _list(self, unseen: dict[str, list[_Subscriber]], budget: int) -> errors.DataflowError | None:
+        failure: errors.DataflowError | None = None
+        if watches:
+            failure = await self._list_for_names(unseen, watches)
+        elif budget := self._costs.page_budget(list(jobs.values()), self._loop.time()):
+            failure = await self._list(unseen, jobs, budget)
+        await _wake((subscriber for waits in unseen.values() for subscriber in waits), failure)
+
+    async def _list(
+        self, unseen: dict[str, list[_Subscriber]], jobs: dict[str, Job], budget: int
+    ) -> errors.DataflowError | None:
         """List the active jobs, and remove each from `unseen`. Returns the error, if Get Job would meet it too."""
         pages, is_whole = 0, True
         try:
-            async for page in DataflowClient(self.transport, attempts=2).job_pages(self._place, "ACTIVE"):
+            async for page in self._client.job_pages(self.place, "ACTIVE"):
                 pages += 1
                 await _hand_out(page, unseen)
                 if not unseen or pages >= budget:
@@ -143,16 +157,44 @@ class SharedPoller:
                     break
         except errors.DataflowError as error:
             return None if self._costs.should_get_after(error, self._loop.time()) else error
-        missing = [waits[0].job for waits in unseen.values()]
-        self._costs.learn(pages, missing, self._loop.time(), is_whole=is_whole)
+        self._costs.learn(pages, [jobs[job_id] for job_id in unseen], self._loop.time(), is_whole=is_whole)
         return None
+
+    async def _list_for_names(
+        self, unseen: dict[str, list[_Subscriber]], watches: dict[_Subscriber, NameWatch]
+    ) -> errors.DataflowError | None:
+        """As `_list`, but to the last page, and then wake the waits for a name that have news."""
+        began, found = now(), JobsByName(watches.values())
+        try:
+            async for page in self._client.job_pages(self.place, "ACTIVE"):
+                found.add(page)
+                await _hand_out(page, unseen)
+            # Second, so that a job that ends between the two lists is in this one.
+            is_whole = await found.add_ended(self._client, self.place, min(watch.since for watch in watches.values()))
+        except errors.DataflowError as error:
+            should_get = self._costs.should_get_after(error, self._loop.time())
+            await _wake(watches, None if should_get and not isinstance(error, errors.TransientError) else error)
+            return None if should_get else error
+        self._costs.has_just_failed = False
+        with_news = {subscriber for subscriber, watch in watches.items() if found.has_news_for(watch) or not is_whole}
+        for subscriber in watches.keys() - with_news:
+            watches[subscriber].since = began
+        await _wake(with_news, None)
+        return None
+
+
+async def _wake(subscribers: Iterable[_Subscriber], answer: ListedJob) -> None:
+    for count, subscriber in enumerate(subscribers, 1):
+        subscriber.tell(answer)
+        if count % _WAKES_AT_ONCE == 0:
+            await asyncio.sleep(0)
 
 
 async def _hand_out(page: list[Job], unseen: dict[str, list[_Subscriber]]) -> None:
     woken = 0
     for listed in page:
         for subscriber in unseen.pop(listed.id, ()):
-            known = subscriber.job
+            known = cast(Job, subscriber.subject)
             if not subscriber.only_changes or (known.current_state, known.type) != (listed.current_state, listed.type):
                 subscriber.tell(listed)
                 woken += 1
@@ -162,6 +204,14 @@ async def _hand_out(page: list[Job], unseen: dict[str, list[_Subscriber]]) -> No
 
 
 _pollers: dict[Hashable, SharedPoller] = {}
+
+
+def watched_jobs(project_id: str) -> list[Job]:
+    """The project's jobs that waits in this process have seen, and not seen end."""
+    jobs = (
+        job for poller in _pollers.values() if poller.place.project_id == project_id for job in poller.jobs.values()
+    )
+    return [job for job in jobs if job.was_seen and not job.has_ended]
 
 
 @asynccontextmanager

@@ -1,5 +1,7 @@
 """Metric checks, the metric sensor and the cost estimate."""
 
+import functools
+
 import pytest
 from airflow.providers.common.compat.sdk import DAG, task
 
@@ -275,3 +277,14 @@ def test_the_hook_checks_waits_and_estimates(dataflow):
     assert hook.job_cost(job.id, prices={"vcpuHours": 1, "memoryGibHours": 0})["estimatedCost"] == 2
     with pytest.raises(JobError, match="exactly 6"):
         hook.check_metric(job.id, metric="rows", equals=6)
+
+
+def test_a_metric_is_found_among_thousands_and_a_missing_one_still_gets_advice(dataflow):
+    metrics = [Metric(f"count_{number % 1500}", number, step=f"s{number}") for number in range(3000)]
+    metrics += [Metric("rows", number, step=f"s{number}") for number in range(1500)]
+    job = dataflow.add_job("sales", "DONE", script=Script(["DONE"], metrics=metrics))
+    check = functools.partial(drive, DataflowMetricCheckOperator, job_id=job.id, at_least=0)
+
+    assert check(metric="rows", step="s1499").value["value"] == 1499
+    assert "has at least 500 metrics rows" in str(check(metric="rows").error)
+    assert "Near names: rows" in str(check(metric="Rows").error)

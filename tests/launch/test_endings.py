@@ -216,7 +216,7 @@ def test_room_that_comes_after_the_execution_timeout_launches_nothing(dataflow, 
     dataflow.settings.max_active_jobs = 0
     task = new_task(AT_ONCE, execution_timeout=timedelta(hours=1))
     task.start()
-    step_to(task, "pause")
+    step_to(task, "has-room")
     run_out_the_clock(task.this_try)
     dataflow.settings.max_active_jobs = None
 

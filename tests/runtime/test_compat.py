@@ -90,6 +90,7 @@ def test_a_running_task_reads_its_state_its_xcom_and_its_first_poke(run_dag):
             context = compat.current_context()
             context["ti"].xcom_push(key="key", value="value")
             xcom = compat.read_xcom(compat.key_of(context["ti"]), "key")
+            assert compat.is_dag_test(context["ti"])
             return [compat.task_state(context["ti"]), xcom, compat.first_poke(context)]
 
         probe()

@@ -138,7 +138,38 @@ CONDITIONS = [
     ),
     ({"kind": "metric-holds", "check": CHECK}, "DONE"),
     ({"kind": "pause"}, "RUNNING"),
+    (
+        {
+            "kind": "has-room",
+            "jobName": "sales",
+            "endpoint": None,
+            "refusedAt": "2026-01-31T00:00:02Z",
+            "isRateLimited": False,
+            "running": 25,
+            "isUrgent": False,
+            "logicalDate": "2026-01-30T00:00:00Z",
+            "mapIndex": -1,
+            "tryStarted": "2026-01-31T00:00:01Z",
+        },
+        "RUNNING",
+    ),
+    (
+        {"kind": "lists-jobs", "filter": "ALL", "nameFilter": "sal", "jobType": None, "olderThan": "PT1H", "count": 3},
+        "RUNNING",
+    ),
+    (
+        {
+            "kind": "finds-own-jobs",
+            "jobName": "sales",
+            "isAnyName": True,
+            "since": "2026-01-31T00:00:00Z",
+            "owner": "a",
+            "runDigest": "b",
+        },
+        "RUNNING",
+    ),
 ]
+WITHOUT_A_JOB = ("appears", "pause", "has-room", "lists-jobs", "finds-own-jobs")
 
 
 def the_task(operator_class=DataflowLaunchFlexTemplateOperator, *, tries_so_far=0, **arguments):
@@ -161,7 +192,7 @@ def test_a_stored_trigger_runs(dataflow, condition, end):
     script = Script([Step("RUNNING", polls=2), "DONE"], streaming=streaming, workers_after=0)
     job = dataflow.add_job("sales", script=script)
     job.set_metric("rows", 5, step="s2", namespace="sales")
-    stored_job = None if condition["kind"] in ("appears", "pause") else JOB | {"id": job.id}
+    stored_job = None if condition["kind"] in WITHOUT_A_JOB else JOB | {"id": job.id}
 
     event = fire(TRIGGER_CLASS, TRIGGER | {"wait": WAIT | {"condition": condition, "job": stored_job}})
 

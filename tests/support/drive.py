@@ -92,7 +92,7 @@ class Task:
         # Give two tasks the same dict to have them in one Airflow.
         self.variables = {} if variables is None else variables
         self.variables.setdefault("dataflow_deployment_id", "this-airflow")
-        self.team = None
+        self.team = self.logical_date = None
         self._class, self._retries = operator_class, retries
         self._identity = {"dag_id": "dag", "task_id": task_id, "run_id": run_id, "map_index": map_index}
         self._state, self._later_states = "running", []
@@ -138,9 +138,10 @@ class Task:
     def step(self, stop_when=None):
         """Run the trigger, then the next leg. The triggerer is shut down once `stop_when()` holds."""
         with self._airflow():
-            event = asyncio.run(_first_event(self._trigger(), stop_when))
-        if event is None:
-            return self.this_try
+            event = asyncio.run(_first_event(self.trigger(), stop_when))
+        return self.this_try if event is None else self.resume(event)
+
+    def resume(self, event):
         self.this_try.events.append(_stored(event))
         return self.work(self._method, event=_stored(event))
 
@@ -172,13 +173,13 @@ class Task:
     def fire(self):
         """The trigger's event, with no worker to take it."""
         with self._airflow():
-            return _stored(asyncio.run(_first_event(self._trigger(), None)))
+            return _stored(asyncio.run(_first_event(self.trigger(), None)))
 
     def kill_trigger(self, state, *later):
         """Airflow takes the trigger away, and the task is in `state` by then. An exception is no answer."""
         self._state, self._later_states = state, list(later)
         with self._airflow():
-            asyncio.run(self._trigger().on_kill())
+            asyncio.run(self.trigger().on_kill())
 
     def call_failure_callbacks(self):
         """As the DAG processor does for a task whose worker is gone."""
@@ -196,7 +197,8 @@ class Task:
         self._state = state
         self._operator.on_kill()
 
-    def _trigger(self):
+    def trigger(self):
+        """The deferred try's trigger, as a triggerer builds it."""
         trigger = pkgutil.resolve_name(self._classpath)(**self.this_try.triggers[-1])
         ti = SimpleNamespace(**self._identity, try_number=self.try_number)
         setattr(trigger, "_task_instance" if AIRFLOW >= (3, 3) else "task_instance", ti)
@@ -233,10 +235,13 @@ class Task:
             try_number=self.try_number,
             max_tries=self.max_tries,
             start_date=datetime.now(timezone.utc),
+            job_id=1,
+            get_first_reschedule_date=lambda _: None,
             xcom_push=xcom_push,
             xcom_pull=lambda key, **_: self.this_try.xcoms.get(key),
         )
-        context = {"ti": ti, "dag_run": SimpleNamespace(start_date=self.run_started, team_name=self.team)}
+        dag_run = SimpleNamespace(start_date=self.run_started, team_name=self.team, logical_date=self.logical_date)
+        context = {"ti": ti, "dag_run": dag_run}
         return context | {"task_state_store": self.store} if HAS_STATE_STORE else context
 
     @contextmanager

@@ -11,6 +11,7 @@ import sys
 import time
 
 import psutil
+import structlog
 
 
 class TimingSelector(selectors.DefaultSelector):
@@ -28,19 +29,16 @@ class TimingSelector(selectors.DefaultSelector):
         return ready
 
 
-def trigger_class(side):
-    if side == "ours":
+def trigger_class(name):
+    if name == "DataflowTrigger":
         from dataflow_provider.triggers import DataflowTrigger
 
         return DataflowTrigger
-    from airflow.providers.google.cloud.hooks.dataflow import DataflowHook
-    from airflow.providers.google.cloud.triggers.dataflow import DataflowJobStatusTrigger
-    from google.api_core.client_options import ClientOptions
 
-    # Its connection has no field for the endpoint. Nothing else is changed.
-    assert hasattr(DataflowHook, "get_client_options")
-    DataflowHook.get_client_options = lambda *_, **__: ClientOptions(api_endpoint=os.environ["STAND_IN"])
-    return DataflowJobStatusTrigger
+    from benchmarks import google_provider
+
+    google_provider.use_endpoint("GRPC_ENDPOINT")
+    return getattr(google_provider.triggers, name)
 
 
 async def measure(kind, stored, selector, settle, window):
@@ -48,7 +46,7 @@ async def measure(kind, stored, selector, settle, window):
 
     async def run(number, trigger):
         async for event in trigger.run():
-            events[number] = {"time": time.time(), "payload": event.payload}
+            events[number] = {"time": time.time(), "status": event.payload.get("outcome", event.payload)["status"]}
 
     before = peak = process.memory_info().rss
     triggers = [kind(**json.loads(line)) for line in stored]
@@ -69,7 +67,16 @@ async def measure(kind, stored, selector, settle, window):
     return {"opens": opens, "cpu": cpu, "memory": peak - before, "stall": selector.longest, "events": events}
 
 
-def main(side, settle, window):
+def _noting(problems):
+    def note(_, level, entry):
+        if level in ("warning", "error"):
+            problems.append(str(entry))
+        return entry
+
+    return note
+
+
+def main(name, settle, window):
     # Airflow logs to standard output. The lines are still formatted and written.
     report = os.fdopen(os.dup(1), "w", buffering=1)
     os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
@@ -78,15 +85,17 @@ def main(side, settle, window):
 
     process = psutil.Process()
     bare = process.memory_info().rss
-    kind = trigger_class(side)
+    kind = trigger_class(name)
     imported = process.memory_info().rss - bare
     stored = list(iter(sys.stdin.readline, "\n"))
     print("ready", file=report)
     sys.stdin.readline()
-    selector = TimingSelector()
+    selector, problems = TimingSelector(), []
+    # A wait that is kept from reading only warns.
+    structlog.configure(processors=[_noting(problems), *structlog.get_config()["processors"]])
     loop = asyncio.SelectorEventLoop(selector)
     figures = loop.run_until_complete(measure(kind, stored, selector, float(settle), float(window)))
-    print(json.dumps(figures | {"imported": imported}), file=report)
+    print(json.dumps(figures | {"imported": imported, "problems": problems}), file=report)
     os._exit(0)  # The triggers are still waiting.
 
 

@@ -1,0 +1,38 @@
+"""What the provider adds to the parse of a DAG, and to the start of a worker."""
+
+import asyncio
+import json
+import statistics
+
+from benchmarks import measured, services
+from benchmarks.table import COUNT, MS, Row
+from dataflow_provider.emulator import Script
+
+REPEATS = 3
+
+
+def rows(folder):
+    (ours, theirs), (our_launch, their_launch) = asyncio.run(_measure(folder))
+    yield Row("CPU to import and build a task", MS, ours["ms"], theirs["ms"], theirs["ms"] / 20, "1/20 of theirs")
+    yield Row("Google modules imported", COUNT, ours["google"], theirs["google"], 0)
+    mine, other = our_launch["ms"], their_launch["ms"]
+    yield Row("CPU added to a worker that launches", MS, mine, other, other / 5, "1/5 of theirs")
+
+
+async def _measure(folder):
+    async with services.dataflow_on_loopback(folder) as service:
+        service.dataflow.add_template("gs://shop/sales.json", Script.holds("QUEUED"))
+        environment = service.environment | {"AIRFLOW_VAR_DATAFLOW_DEPLOYMENT_ID": "benchmark"}
+        return [[await _median(module, side, environment) for side in ("ours", "theirs")] for module in _MODULES]
+
+
+_MODULES = ("imports", "launch")
+
+
+async def _median(module, side, environment):
+    reports = []
+    for _ in range(1 + REPEATS):
+        output, _ = await (await measured.start(module, side, **environment)).communicate()
+        reports.append(json.loads(output.splitlines()[-1]))
+    # The first writes the bytecode.
+    return reports[-1] | {"ms": 1000 * statistics.median(report["cpu"] for report in reports[1:])}
