@@ -17,7 +17,7 @@ from tests.support.tls import HOST, tls_in_front_of, write_certificate
 @dataclass
 class Service:
     dataflow: Emulator
-    # Each side's default connection, with a service-account key, and what it needs to trust the certificate.
+    # Each side's default connection, and what it needs to trust the certificate.
     environment: dict = field(default_factory=dict)
     grpc_times: list = field(default_factory=list)
     # What Get Job Metrics answers over gRPC.
@@ -29,16 +29,17 @@ class Service:
 
 
 @asynccontextmanager
-async def dataflow_on_loopback(folder, **settings):
+async def dataflow_on_loopback(folder, *, has_key=True, **settings):
     """The emulator, and a gRPC server that shows the same jobs to the Google provider's triggers."""
     _write_certificates(folder)
-    with Emulator(folder, require_token=True, record_answers=False, **settings) as dataflow:
-        service, key = Service(dataflow), dataflow.service_account_key()
+    with Emulator(folder, require_token=has_key, record_answers=False, **settings) as dataflow:
+        service, key = Service(dataflow), dataflow.service_account_key() if has_key else None
         server, grpc_port = _grpc_server(service, folder)
         await server.start()
         async with await tls_in_front_of(int(dataflow.url.rpartition(":")[2]), folder) as front:
             endpoint = f"https://{HOST}:{front.sockets[0].getsockname()[1]}"
-            theirs = {"conn_type": "google_cloud_platform", "extra": {"keyfile_dict": json.dumps(key)}}
+            extra = {"keyfile_dict": json.dumps(key)} if key else {"is_anonymous": True}
+            theirs = {"conn_type": "google_cloud_platform", "extra": extra | {"project": dataflow.project_id}}
             trusting = ("SSL_CERT_FILE", "HTTPLIB2_CA_CERTS", "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH")
             service.environment = dict.fromkeys(trusting, str(folder / "trusted.pem")) | {
                 "AIRFLOW_CONN_DATAFLOW_DEFAULT": dataflow.connection(endpoint=endpoint, keyfile_dict=key),

@@ -26,6 +26,12 @@ class Case:
     triggers: object = triggers.for_jobs
     # This many jobs end, spread evenly over the first poll interval.
     endings: int = 0
+    # By default only ours has a service-account key. Their trigger loads it for each wait, which hides all else.
+    swaps_key: bool = False
+
+    @property
+    def has_key(self):
+        return (self.side == "ours") != self.swaps_key
 
 
 @dataclass
@@ -42,13 +48,14 @@ class Figures:
 FEW = (1, 25, 100)
 OURS, THEIRS, MANY = Case("ours", 1000), Case("theirs", 1000), Case("ours", 10_000)
 ENDING, NAMES = Case("ours", 1000, endings=40), Case("ours", 50, triggers.for_names)
+OURS_NO_KEY, THEIRS_KEY = (Case(side, 1000, swaps_key=True) for side in ("ours", "theirs"))
 OUR_METRICS, THEIR_METRICS = (Case(side, 200_000, triggers.for_metrics) for side in ("ours", "theirs"))
 
 
 def rows(folder):
     light = [ENDING, NAMES, *(Case(side, waits) for waits in FEW for side in ("ours", "theirs"))]
     figures = {}
-    for cases in ([OURS], [THEIRS], [MANY], [OUR_METRICS], [THEIR_METRICS], light):
+    for cases in ([OURS], [THEIRS], [OURS_NO_KEY, THEIRS_KEY], [MANY], [OUR_METRICS], [THEIR_METRICS], light):
         figures |= asyncio.run(measure(folder, *cases))
     ours, theirs, many, ending = (figures[case] for case in (OURS, THEIRS, MANY, ENDING))
 
@@ -59,8 +66,9 @@ def rows(folder):
     yield Row("Requests a minute, 50 waits for a name", COUNT, figures[NAMES].requests_a_minute, None, 20)
     mine, other = ours.cpu_a_minute, theirs.cpu_a_minute
     yield Row("CPU a minute, 1,000 waits", SECONDS, mine, other, other / 25, "1/25 of theirs")
-    mine, other = ours.added_mib, theirs.added_mib
-    yield Row("Added memory, 1,000 waits", MIB, mine, other, other / 8, "1/8 of theirs")
+    for credentials, pair in (("no credentials", (OURS_NO_KEY, THEIRS)), ("a key", (OURS, THEIRS_KEY))):
+        mine, other = (figures[case].added_mib for case in pair)
+        yield Row(f"Added memory, 1,000 waits, {credentials}", MIB, mine, other, other / 8, "1/8 of theirs")
     yield Row("Longest stall, 1,000 waits", MS, ours.stall_ms, theirs.stall_ms, 100)
     limit = POLL + ending.longest_round
     yield Row("Job's end to event, 1,000 waits", SECONDS, ending.longest_delay, None, limit, "a poll and a round")
@@ -80,7 +88,8 @@ def rows(folder):
 async def measure(folder, *cases):
     """The cases run side by side, and start only when all have finished importing."""
     async with AsyncExitStack() as stack:
-        pairs = [(case, await stack.enter_async_context(services.dataflow_on_loopback(folder))) for case in cases]
+        servers = (services.dataflow_on_loopback(folder, has_key=case.has_key) for case in cases)
+        pairs = list(zip(cases, [await stack.enter_async_context(server) for server in servers], strict=True))
         children = await asyncio.gather(*(_prepare(*pair) for pair in pairs))
         reports = await asyncio.gather(*(_run(child, *pair) for child, pair in zip(children, pairs, strict=True)))
     return {

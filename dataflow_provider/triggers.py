@@ -4,6 +4,7 @@ import asyncio
 import functools
 import json
 import time
+import zlib
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AbstractAsyncContextManager, suppress
 from typing import Any, TypeVar
@@ -59,19 +60,18 @@ class DataflowTrigger(BaseTrigger):
         self.conn_id = conn_id
         self.request_timeout = request_timeout
         self.impersonation_chain = tuple(impersonation_chain)
-        # As text, which takes a quarter of the memory: a triggerer holds thousands of these for hours.
-        self._wait = json.dumps(wait)
-        self._progress = json.dumps(progress)
+        # Packed, as a triggerer holds thousands of these for hours.
+        self._packed = zlib.compress(json.dumps([wait, progress]).encode())
         self.cancel_on_kill = cancel_on_kill
         self._cancelling: asyncio.Task[None] | None = None
 
     @property
     def wait(self) -> Json:
-        return dict(json.loads(self._wait))
+        return dict(json.loads(zlib.decompress(self._packed))[0])
 
     @property
     def progress(self) -> Json:
-        return dict(json.loads(self._progress))
+        return dict(json.loads(zlib.decompress(self._packed))[1])
 
     def serialize(self) -> tuple[str, dict[str, Any]]:
         names = ("conn_id", "request_timeout", "wait", "progress", "cancel_on_kill")
@@ -84,12 +84,14 @@ class DataflowTrigger(BaseTrigger):
         # `dag.test()` gives a trigger no id, and has no scheduler to wait for.
         clock = asyncio.get_running_loop().time
         fire_at = clock() + (0 if self.trigger_id is None else compat.SHORTEST_ABSENCE.total_seconds())
-        wait = await _parse_one_at_a_time(self._wait)
+        wait = await self._parse_wait()
         async with self._poller(wait) as poller:
             loop = WaitLoop(self._client(poller), wait, self.log, Mask(compat.redact) if wait.log_messages else None)
+            # The loop replaces its own, and this one would be kept for hours.
+            del wait
             try:
                 outcome = await loop.run(poller)
-                is_late = outcome.status == "timed_out" and isinstance(wait.condition, Reaches)
+                is_late = outcome.status == "timed_out" and isinstance(loop.wait.condition, Reaches)
                 # The trigger cancels the job, as the task of a paused DAG would not resume.
                 if is_late and self.cancel_on_kill and await self._is_current():
                     outcome = outcome.model_copy(
@@ -107,6 +109,13 @@ class DataflowTrigger(BaseTrigger):
             self.log.warning("The task goes on once it has a worker. %s", progress["outage"])
         # In the event, because `dag.test()` and a deferral's timeout both drop `defer(kwargs=...)`.
         yield TriggerEvent({"outcome": outcome.to_json(), "progress": progress})  # type: ignore[no-untyped-call]
+
+    async def _parse_wait(self) -> Wait:
+        """A restart starts every trigger at once. One at a time, they do not hold up the event loop."""
+        async with _parse_locks.setdefault(asyncio.get_running_loop(), asyncio.Lock()):
+            # Building the schemas, once, takes many milliseconds.
+            await (asyncio.sleep(0) if Wait.__pydantic_complete__ else asyncio.to_thread(_build_schemas))
+            return Wait.model_validate(self.wait)
 
     async def on_kill(self) -> None:
         self._start_cancelling()
@@ -179,14 +188,6 @@ class DataflowTrigger(BaseTrigger):
 
     def _client(self, poller: SharedPoller) -> DataflowClient:
         return DataflowClient(poller.transport, request_timeout=self.request_timeout)
-
-
-async def _parse_one_at_a_time(stored: str) -> Wait:
-    """A restart starts every trigger at once. One at a time, they do not hold up the event loop."""
-    async with _parse_locks.setdefault(asyncio.get_running_loop(), asyncio.Lock()):
-        # Building the schemas, once, takes many milliseconds.
-        await (asyncio.sleep(0) if Wait.__pydantic_complete__ else asyncio.to_thread(_build_schemas))
-        return Wait.model_validate_json(stored)
 
 
 def _build_schemas() -> None:

@@ -25,7 +25,7 @@ _PAGE_SIZE = 1000
 _LOG_PAGE_SIZE = 200
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class DataflowClient:
     """Async. A worker calls it through `run_blocking`."""
 

@@ -107,20 +107,11 @@ def _parse_key(pasted: str) -> Any:
         ) from None
 
 
-def impersonation_chain(value: object) -> tuple[str, ...]:
-    items = value if isinstance(value, (list, tuple)) else [value]
-    typed = " ".join(str(item) for item in items if item is not None and not isinstance(item, values.Unrendered))
-    accounts = tuple(filter(None, re.split(r"[\s,\[\]\"']+", typed)))
-    if not all(re.fullmatch(r"[\w.+-]+@[\w.-]+|\d+", account) for account in accounts):
-        raise InvalidInputError("must be service accounts' e-mail addresses, with commas between them.")
-    return accounts
-
-
 _READERS: dict[str, values.Reader[Any]] = {
     "project_id": places.project_id,
     "region": places.region,
     "keyfile_dict": _key,
-    "impersonation_chain": impersonation_chain,
+    "impersonation_chain": values.impersonation_chain,
     "endpoint": _endpoint,
     "request_timeout": values.request_timeout,
 }

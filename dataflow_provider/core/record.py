@@ -13,6 +13,10 @@ class Record(BaseModel):
 
     model_config = ConfigDict(alias_generator=to_camel, populate_by_name=True, frozen=True, defer_build=True)
 
+    def model_post_init(self, _: Any, /) -> None:
+        # Nothing here asks which fields were given, and that set is half of a record's memory.
+        self.model_fields_set.clear()
+
     def to_json(self) -> Json:
         return self.model_dump(mode="json", by_alias=True)
 

@@ -202,3 +202,12 @@ def storage_path(value: object) -> str:
     if not re.fullmatch(r"gs://[^/\s]+(/[^\r\n]*)?", path):
         raise InvalidInputError(f"must be a Cloud Storage path like gs://bucket/folder/name, not {shown(path)}.")
     return path
+
+
+def impersonation_chain(value: object) -> tuple[str, ...]:
+    items = value if isinstance(value, (list, tuple)) else [value]
+    typed = " ".join(str(item) for item in items if item is not None and not isinstance(item, Unrendered))
+    accounts = tuple(filter(None, re.split(r"[\s,\[\]\"']+", typed)))
+    if not all(re.fullmatch(r"[\w.+-]+@[\w.-]+|\d+", account) for account in accounts):
+        raise InvalidInputError("must be service accounts' e-mail addresses, with commas between them.")
+    return accounts

@@ -4,7 +4,6 @@ from datetime import timedelta
 from enum import Enum, auto
 
 from dataflow_provider.api import messages
-from dataflow_provider.api.settings import impersonation_chain
 from dataflow_provider.core import places, values
 from dataflow_provider.core.arguments import Arguments, OnEmpty, argument
 from dataflow_provider.core.job import JobChoice
@@ -36,7 +35,7 @@ class ConnectionArguments(Arguments):
     project_id: str | None = argument(optional(places.project_id))
     region: str | None = argument(optional(places.region))
     request_timeout: float | None = argument(optional(values.request_timeout))
-    impersonation_chain: tuple[str, ...] = argument(impersonation_chain, on_empty=OnEmpty.ASK_READER)
+    impersonation_chain: tuple[str, ...] = argument(values.impersonation_chain, on_empty=OnEmpty.ASK_READER)
 
 
 class OperatorArguments(ConnectionArguments):
