@@ -2,7 +2,7 @@
 
     airflow backfill create --dag-id nightly_backfill --from-date 2026-01-01 --to-date 2026-03-01
 
-Days that do not fit Dataflow's quota of concurrent jobs wait for room, with no worker and no retry spent. A
+Days that do not fit Dataflow's quota of concurrent jobs wait in date order, with no worker and no retry spent. A
 retry takes up the day's job if that is active or DONE, and launches anew only if it FAILED.
 """
 
