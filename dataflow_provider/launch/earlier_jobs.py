@@ -1,6 +1,7 @@
 """Look for the jobs that this task's earlier launches may have made."""
 
 from collections.abc import Iterable
+from typing import Literal
 
 from dataflow_provider.api.client import DataflowClient
 from dataflow_provider.api.find import get_each
@@ -55,11 +56,14 @@ def find_earlier_jobs(run: TaskRun, owner: Owner, names: Iterable[str], known: I
     return seen
 
 
-def search_dag_run(run: TaskRun, owner: Owner, job_name: str, seen: list[Job], *, is_any_name: bool) -> list[Job]:
+def search_dag_run(
+    run: TaskRun, owner: Owner, job_name: str, seen: list[Job], filter: Literal["ACTIVE", "ALL"], *, is_any_name: bool
+) -> list[Job]:
     """`seen`, and the jobs since the start of the DAG run that may be this task's, though its state has none."""
     wanted = FindsOwnJobs(
         job_name=job_name,
         is_any_name=is_any_name,
+        filter=filter,
         since=run.this_try.run_started,
         owner=owner.labels()[OWNER_LABEL],
         run_digest=run.this_try.run_digest,

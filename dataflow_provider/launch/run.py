@@ -81,8 +81,10 @@ def _find_or_launch(run: TaskRun, request: LaunchRequest, wanted_name: str) -> J
         place, name = (pending.place, pending.job_name) if pending else (run.place, wanted_name)
         is_state_lost = has_no_state and this_try.is_retry and owner.cleared_try < this_try.try_number - 1
         step = next_launch_step(owner, name, seen, is_state_lost=is_state_lost)
-        if this_try.try_number > 1 and not progress.has_searched and not (step and step.action is LaunchAction.ADOPT):
-            seen = search_dag_run(run, owner, wanted_name, seen, is_any_name=has_no_state)
+        for filter in ("ACTIVE", "ALL") if has_no_state else ("ALL",):
+            if this_try.try_number == 1 or progress.has_searched or (step and step.action is LaunchAction.ADOPT):
+                break
+            seen = search_dag_run(run, owner, wanted_name, seen, filter, is_any_name=has_no_state)
             step = next_launch_step(owner, name, seen, is_state_lost=is_state_lost)
         if step:
             job = _take_step(run, owner, step)

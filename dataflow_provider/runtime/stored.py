@@ -196,6 +196,7 @@ def wait_key(job_id: str, condition: Mapping[str, Any]) -> str:
     """Names one of a try's waits, from the fields of its condition.
 
     A try waits for each kind of condition once for each job. The exception is a stop, where it may wait first for
-    Dataflow to accept the request, and later for the job's end.
+    Dataflow to accept the request, and later for the job's end. Searches differ by their filter.
     """
-    return f"{job_id} {condition['kind']}{'' if condition.get('until_ended', True) else ' accepted'}"
+    key = f"{job_id} {condition['kind']}{'' if condition.get('until_ended', True) else ' accepted'}"
+    return f"{key} {condition['filter']}" if "filter" in condition else key

@@ -355,6 +355,8 @@ class FindsOwnJobs(Record):
     job_name: str
     # Whether the task state is gone, so that an earlier try's job could have any name.
     is_any_name: bool
+    # The active jobs are searched by themselves first, so that a task has its job before a long search is deferred.
+    filter: Literal["ACTIVE", "ALL"]
     # On Airflow's clock.
     since: datetime
     # The task's jobs have this OWNER_LABEL, or a LAUNCH_LABEL that starts with this `TaskTry.run_digest`.

@@ -117,10 +117,10 @@ class WaitLoop:
                 poller.jobs.pop(self, None)
 
     async def _wait_for_room(self, condition: HasRoom) -> Outcome:
-        launch = WaitingLaunch(condition, self._client, self.wait.place, self.wait.poll_interval, self._log)
-        queue = queue_for(launch, asyncio.get_running_loop() if self._poller else self._client.transport)
+        wait = self.wait
+        launch = WaitingLaunch(condition, self._client, wait.place, wait.poll_interval, self._log, bool(self._poller))
         # As after a pause, it is the task that notices its deadline.
-        await queue.wait_for_turn(launch, self._seconds_left)
+        await queue_for(launch).wait_for_turn(launch, self._seconds_left)
         return Outcome(status="met")
 
     @property
@@ -224,13 +224,9 @@ class WaitLoop:
 
     async def _find(self, wanted: Appears) -> Outcome | None:
         name = JobName(wanted.name, wanted.deployed_ids)
-        watch, began = self._name_watch, now()
-        # If this look-up fails, the news that it was for is news again in the next round.
-        seen = watch.seen if watch else frozenset()
-        if watch:
-            watch.seen = frozenset()
+        began = now()
         found = await find_named(self._client, self.wait.place, name, is_repeat=self._has_looked_up)
-        self._name_watch = NameWatch(frozenset({name.given, name.fitted, *name.deployed_ids}), began, seen)
+        self._name_watch = NameWatch(frozenset({name.given, name.fitted, *name.deployed_ids}), began)
         self._has_looked_up, ended_after = True, wanted.cut_off(self._client.clock)
         job = found.pick(ended_after)
         doubt = found.doubt(wanted.name, job)

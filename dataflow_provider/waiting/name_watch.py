@@ -1,6 +1,5 @@
 """Tell from a poller's shared lists whether a wait for a name has reason to look the name up again."""
 
-from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -14,8 +13,6 @@ _OVERLAP = timedelta(minutes=2)
 _PAGE_SIZE = 100
 _MOST_PAGES = 4
 
-_JobState = tuple[str, str, str]
-
 
 @dataclass(eq=False, slots=True)
 class NameWatch:
@@ -23,20 +20,16 @@ class NameWatch:
     keys: frozenset[str]
     # On Airflow's clock. The wait knows of every job that ended before this.
     since: datetime
-    seen: frozenset[_JobState] = frozenset()
 
 
-class JobsByName:
-    """The jobs of one round, by each key under which a `NameWatch` may look for them."""
+class ListedNames:
+    """The ids and names of the jobs that one round has listed."""
 
-    def __init__(self, watches: Iterable[NameWatch]) -> None:
-        self._keys = {key for watch in watches for key in watch.keys}
-        self._jobs: defaultdict[str, set[_JobState]] = defaultdict(set)
+    def __init__(self) -> None:
+        self._keys: set[str] = set()
 
     def add(self, jobs: Iterable[Job]) -> None:
-        for job in jobs:
-            for key in self._keys.intersection((job.id, job.name, stem(job.name))):
-                self._jobs[key].add((job.id, job.current_state, job.type))
+        self._keys.update(key for job in jobs for key in (job.id, job.name, stem(job.name)))
 
     async def add_ended(self, client: DataflowClient, place: Place, since: datetime) -> bool:
         """Add the jobs that have ended since then. False if they are too many to list."""
@@ -50,8 +43,5 @@ class JobsByName:
                 return False
         return True
 
-    def has_news_for(self, watch: NameWatch) -> bool:
-        """Whether a job that concerns the wait is new, or has changed, since the last round."""
-        before = watch.seen
-        watch.seen = frozenset(job for key in watch.keys for job in self._jobs.get(key, ()))
-        return not watch.seen <= before
+    def concern(self, watch: NameWatch) -> bool:
+        return not self._keys.isdisjoint(watch.keys)

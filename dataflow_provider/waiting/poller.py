@@ -3,7 +3,8 @@
 - Waits with the same poll interval are served together, in rounds. Other intervals have rounds of their own.
 - A round lists the active jobs if that takes fewer requests than getting each. A wait is then handed its job as
   listed, which is enough to go on waiting but never decides the wait. One whose job is not listed calls Get Job.
-- Waits for a name share that list, and one of the jobs that have just ended. They look the name up only on news.
+- Waits for a name share that list, and one of the jobs that have just ended. They look the name up only if
+  a job like it is in either.
 - The poller keeps no history: a wait can miss a state, as it can when it polls alone.
 - It logs nothing, and runs outside any task's context, so nothing of one task reaches another's log.
 """
@@ -23,7 +24,7 @@ from dataflow_provider.core import errors
 from dataflow_provider.core.job import Job, Place
 from dataflow_provider.core.times import now
 from dataflow_provider.waiting.listing_costs import ListingCosts
-from dataflow_provider.waiting.name_watch import JobsByName, NameWatch
+from dataflow_provider.waiting.name_watch import ListedNames, NameWatch
 
 T = TypeVar("T")
 
@@ -163,8 +164,8 @@ class SharedPoller:
     async def _list_for_names(
         self, unseen: dict[str, list[_Subscriber]], watches: dict[_Subscriber, NameWatch]
     ) -> errors.DataflowError | None:
-        """As `_list`, but to the last page, and then wake the waits for a name that have news."""
-        began, found = now(), JobsByName(watches.values())
+        """As `_list`, but to the last page, and then wake the waits whose names may be among the jobs."""
+        began, found = now(), ListedNames()
         try:
             async for page in self._client.job_pages(self.place, "ACTIVE"):
                 found.add(page)
@@ -176,10 +177,10 @@ class SharedPoller:
             await _wake(watches, None if should_get and not isinstance(error, errors.TransientError) else error)
             return None if should_get else error
         self._costs.has_just_failed = False
-        with_news = {subscriber for subscriber, watch in watches.items() if found.has_news_for(watch) or not is_whole}
-        for subscriber in watches.keys() - with_news:
+        concerned = {subscriber for subscriber, watch in watches.items() if found.concern(watch) or not is_whole}
+        for subscriber in watches.keys() - concerned:
             watches[subscriber].since = began
-        await _wake(with_news, None)
+        await _wake(concerned, None)
         return None
 
 

@@ -9,10 +9,10 @@ be no room, goes anyway to see whether the limit has been raised.
 
 from collections import deque
 from collections.abc import Sequence
+from dataclasses import dataclass
 from datetime import datetime, timedelta
-from typing import NamedTuple
 
-from dataflow_provider.core.job import Job
+from dataflow_provider.core.job import STARTUP_LIMIT, Job
 from dataflow_provider.core.times import EPOCH
 from dataflow_provider.waiting.conditions import HasRoom
 
@@ -20,68 +20,109 @@ _MINUTE = timedelta(minutes=1)
 # Dataflow takes 60. The rest is left for tasks that are on their first attempt, and for workers that start late.
 _LAUNCHES_A_MINUTE = 50
 
-# These are counted in poll intervals.
-_RESERVED_FOR = 12
-_RATE_PAUSE = 6
-_FIRST_PROBE = 3
-_LAST_PROBE = 30
-_LAST_PROBE_WITHOUT_LISTS = 6
+# The queue counts time in ticks. A tick is the poll interval, but no longer than the default one.
+_LONGEST_TICK = timedelta(seconds=10)
+_RESERVED_TICKS = 12
+_RATE_PAUSE_TICKS = 6
+_FIRST_PROBE_TICKS = 3
+_LAST_PROBE_TICKS = 30
+_LAST_PROBE_TICKS_WITHOUT_LISTS = 6
+# A probe could overtake a launch that goes in the same round. It gives way for this long.
+_GIVING_WAY_TICKS = 60
 
 
-class _Reservation(NamedTuple):
+@dataclass(eq=False)
+class _Reservation:
     job_name: str
     until: datetime
+    is_refused: bool = False
+
+
+class _Probes:
+    """One launch after ever longer pauses, and twice as many as the last time if those got through."""
+
+    def __init__(self) -> None:
+        self.has_limit_risen = False
+        # Of the last probes, until one is refused.
+        self.names: set[str] = set()
+        self._sent_at: datetime | None = None
+        self._pause = _FIRST_PROBE_TICKS
+
+    def ticks_since(self, now: datetime, tick: timedelta) -> float:
+        self._sent_at = self._sent_at or now
+        return (now - self._sent_at) / tick
+
+    def take(self, waiting: Sequence[HasRoom], now: datetime, tick: timedelta, *, can_list: bool) -> int:
+        ticks = self.ticks_since(now, tick)
+        got_through = bool(self.names) and (self.has_limit_risen if can_list else ticks >= _FIRST_PROBE_TICKS)
+        longest = _LAST_PROBE_TICKS if can_list else _LAST_PROBE_TICKS_WITHOUT_LISTS
+        if not waiting or not (got_through or ticks >= min(self._pause, longest)):
+            return 0
+        probes = waiting[: 2 * len(self.names) if got_through else 1]
+        self._pause = _FIRST_PROBE_TICKS if got_through else min(2 * self._pause, longest)
+        self.names, self._sent_at, self.has_limit_risen = {launch.job_name for launch in probes}, now, False
+        return len(probes)
 
 
 class Quota:
     """What is known of one project's quotas. It does no I/O and reads no clock."""
 
     def __init__(self) -> None:
-        self.can_list = True
+        self._can_list = True
         # The last refusal for concurrent jobs. Until there is one, only the rate of launches is limited.
         self._refusal: HasRoom | None = None
-        self._most_seen = 0
+        self._limit = 0
         self._active: set[str] = set()
         self._reserved: list[_Reservation] = []
-
+        # When the job of each woken launch was first seen, by name. It may yet fail for the quota.
+        self._started: dict[str, datetime] = {}
+        self._probes = _Probes()
         self._woken_at: deque[datetime] = deque()
         self._paused_until = EPOCH
 
-        # The names of the last probes, until one is refused. If they get through, twice as many follow.
-        self._probes: set[str] = set()
-        self._has_limit_risen = False
-        self._probed_at: datetime | None = None
-        self._probe_pause = _FIRST_PROBE
-
-    @property
-    def _limit(self) -> int:
-        # Without lists, the refusal's count includes jobs whose ends cannot be seen.
-        stated = self._refusal.running if self._refusal and self.can_list else None
-        return max(stated or 0, self._most_seen)
-
     def learn_refusal(self, launch: HasRoom, poll: timedelta) -> None:
-        if launch.job_name in self._probes:
-            self._probes = set()
+        name, last, tick = launch.job_name, self._refusal, min(poll, _LONGEST_TICK)
+        if name in self._probes.names:
+            self._probes.names = set()
         if launch.is_rate_limited:
-            self._paused_until = max(self._paused_until, launch.refused_at + min(_RATE_PAUSE * poll, _MINUTE))
-            self._release(launch.job_name)
-        elif self._refusal is None or launch.refused_at >= self._refusal.refused_at:
-            # A slot that was reserved for it stays so: a job that is not listed yet must have taken it.
+            self._paused_until = max(self._paused_until, launch.refused_at + _RATE_PAUSE_TICKS * tick)
+            self._release(name)
+            return
+        if self._started.pop(name, None):
+            self._reserved.append(_Reservation(name, launch.refused_at + _RESERVED_TICKS * tick))
+        # Its slot stays reserved, as a job that is not listed yet may have taken it.
+        for reservation in self._reserved:
+            reservation.is_refused |= reservation.job_name == name
+        if last is None or launch.refused_at >= last.refused_at:
             self._refusal = launch
-            self._most_seen = min(self._most_seen, self._most_seen if launch.running is None else launch.running)
+            # Without lists, the count includes jobs whose ends cannot be seen.
+            if self._can_list and launch.running is not None and launch.running != (last and last.running):
+                self._limit = launch.running
 
-    def learn_active(self, jobs: Sequence[Job]) -> None:
-        new = [job for job in jobs if job.id not in self._active]
-        # A job that nobody was woken for has taken the slot of a launch that will be refused, or was renamed.
-        del self._reserved[: sum(not self._release(job.name) for job in new)]
+    def learn_active(self, jobs: Sequence[Job], now: datetime, *, can_list: bool) -> None:
+        """Without `can_list`, `jobs` are only those that some wait knows of."""
+        if self._can_list and not can_list:
+            self._limit = 0
+        self._can_list = can_list
+        self._started = {name: since for name, since in self._started.items() if now - since < STARTUP_LIMIT}
+        others = 0
+        for job in (job for job in jobs if job.id not in self._active):
+            if self._release(job.name):
+                self._started[job.name] = now
+            else:
+                others += 1
+        # A job that nobody was woken for has taken the slot of a launch that is refused, or is one that was renamed.
+        self._reserved = sorted(self._reserved, key=lambda each: not each.is_refused)[others:]
         self._active = {job.id for job in jobs}
         # A Flex job with no type may yet fail for the quota.
-        admitted = sum(bool(job.type) for job in jobs)
-        self._has_limit_risen |= admitted > self._limit
-        self._most_seen = max(self._most_seen, admitted)
+        if (admitted := sum(bool(job.type) for job in jobs)) > self._limit:
+            self._limit, self._probes.has_limit_risen = admitted, True
 
     def admit(self, waiting: Sequence[HasRoom], now: datetime, poll: timedelta) -> int:
         """How many of the launches, which are in order, go now."""
+        tick = min(poll, _LONGEST_TICK)
+        # Nothing has explained these refusals, so their slots do not exist.
+        self._limit -= min(self._limit, sum(each.is_refused and each.until <= now for each in self._reserved))
         self._reserved = [each for each in self._reserved if each.until > now]
         while self._woken_at and self._woken_at[0] <= now - _MINUTE:
             self._woken_at.popleft()
@@ -91,25 +132,12 @@ class Quota:
         allowed = waiting[: _LAUNCHES_A_MINUTE - len(self._woken_at)]
         room = self._limit - len(self._active) - len(self._reserved) if self._refusal else len(allowed)
         going = allowed[: max(room, 0)]
-        self._reserved += [_Reservation(launch.job_name, now + _RESERVED_FOR * poll) for launch in going]
-        self._probed_at = self._probed_at or now
-        polls = (now - self._probed_at) / poll
-        # A probe could overtake those that go. It gives way to them, unless every round has some.
-        gives_way = going and (polls < 2 * _LAST_PROBE or going[0].is_urgent)
-        count = len(going) + (0 if gives_way else self._probe(allowed[len(going) :], now, polls))
+        self._reserved += [_Reservation(launch.job_name, now + _RESERVED_TICKS * tick) for launch in going]
+        count = len(going)
+        if not going or (self._probes.ticks_since(now, tick) >= _GIVING_WAY_TICKS and not going[0].is_urgent):
+            count += self._probes.take(allowed[count:], now, tick, can_list=self._can_list)
         self._woken_at.extend([now] * count)
         return count
-
-    def _probe(self, waiting: Sequence[HasRoom], now: datetime, polls: float) -> int:
-        """How many go although there seems to be no room. The last probe was `polls` intervals ago."""
-        got_through = bool(self._probes) and (self._has_limit_risen if self.can_list else polls >= _FIRST_PROBE)
-        longest = _LAST_PROBE if self.can_list else _LAST_PROBE_WITHOUT_LISTS
-        if not waiting or not (got_through or polls >= min(self._probe_pause, longest)):
-            return 0
-        probes = waiting[: 2 * len(self._probes) if got_through else 1]
-        self._probe_pause = _FIRST_PROBE if got_through else min(2 * self._probe_pause, longest)
-        self._probes, self._probed_at, self._has_limit_risen = {launch.job_name for launch in probes}, now, False
-        return len(probes)
 
     def _release(self, job_name: str) -> bool:
         found = next((each for each in self._reserved if each.job_name == job_name), None)

@@ -72,12 +72,11 @@ async def _find_own(client: DataflowClient, place: Place, wanted: FindsOwnJobs, 
 
     active: dict[str, Job] = {}
     ended: list[tuple[tuple[bool, bool, str], Job]] = []
-    if wanted.is_any_name:
-        active = {job.id: job async for page in budget.pages(client.job_pages(place, "ACTIVE")) for job in page}
-    # Second, so that a job that ends between the two lists is in this one.
     since = client.clock.from_ours(wanted.since) - CLOCK_MARGIN
-    async for page in budget.pages(client.job_pages(place, "ALL", name=name, created_since=since)):
-        active |= {job.id: job for job in page if not job.has_ended}
+    is_of_active = wanted.filter == "ACTIVE"
+    pages = client.job_pages(place, wanted.filter, name=name, created_since=None if is_of_active else since)
+    async for page in budget.pages(pages):
+        active |= {job.id: job for job in page if not job.has_ended and (is_of_active or name)}
         # After any other end, the task would launch again even if the job were its own.
         done = (job for job in page if job.current_state in (states.DONE, states.UPDATED) and job.created >= since)
         ended += ((likelihood(job), job) for job in done)
@@ -88,6 +87,7 @@ async def _find_own(client: DataflowClient, place: Place, wanted: FindsOwnJobs, 
     jobs: list[Job] = []
     for start in range(0, len(candidates), CONNECTIONS):
         jobs += await get_each(client, candidates[start : start + CONNECTIONS])
+    # The likeliest of those that were not read has no labels, so it is in doubt if it has the task's name.
     jobs += (job for _, job in ended[most:])
 
     namesakes = (job for job in jobs if job.name == wanted.job_name and job.current_state == states.DONE)

@@ -4,11 +4,11 @@ from datetime import timedelta
 
 import pytest
 
-from dataflow_provider.emulator import Emulator
+from dataflow_provider.emulator import Emulator, Script
 from dataflow_provider.operators import DataflowGetJobOperator, DataflowListJobsOperator, DataflowStopJobOperator
 from dataflow_provider.sensors import DataflowJobSensor
 from tests.support.drive import Task, drive
-from tests.support.history import add_history, retry_with_no_state
+from tests.support.history import TEMPLATE, add_history, retry_with_no_state
 
 pytestmark = pytest.mark.slow
 
@@ -101,3 +101,19 @@ def test_a_retry_with_no_state_refuses_if_it_cannot_read_every_namesake(dataflow
         dataflow.add_job("sales", labels={"airflow-launch": "another-1-1"}, ended=dataflow.now - timedelta(hours=1))
 
     assert "may be this task's" in str(task.run().error) and not dataflow.calls("launch")
+
+
+def test_a_retry_with_no_state_has_its_running_job_before_any_long_search(dataflow):
+    task = retry_with_no_state(dataflow, days=0, job_name="sales-0815", wait=True)
+    dataflow.add_template(TEMPLATE, Script.holds("RUNNING"))
+    task.try_number = 0
+    task.start()
+    for number in range(300):
+        dataflow.add_job(f"orders-{number}", "DONE")
+    task.store.clear()
+    task.arguments["job_name"] = "sales-0930"
+
+    task.start()
+    task.kill_trigger("failed")
+
+    assert [request.job_id for request in dataflow.calls("stop")] == [dataflow.jobs[0].id]

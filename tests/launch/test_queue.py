@@ -121,7 +121,57 @@ def test_it_makes_progress_with_no_right_to_list(small, wait, slowest):
     backfill = Backfill(small, 16, minutes=5, wait=wait)
 
     assert backfill.run().time_against_ideal <= slowest
-    assert any(task.this_try.lines("Grant dataflow.jobs.list") for task in backfill.tasks)
+    assert any(task.this_try.lines("needs dataflow.jobs.list") for task in backfill.tasks)
+
+
+def test_it_makes_progress_while_lists_fail(small):
+    async def fail_lists(_):
+        await asyncio.sleep(100)
+        small.fail("list", 503, times=None)
+
+    assert Backfill(small, 16, minutes=5).run(fail_lists).time_against_ideal <= 1.1
+
+
+@pytest.mark.parametrize("wait", [True, False])
+def test_jobs_that_are_shorter_than_the_poll_free_their_slots(small, wait):
+    assert Backfill(small, 20, minutes=4, wait=wait, poll_interval=300).run().time_against_ideal <= 1.7
+
+
+def test_a_deploy_does_not_sleep_out_the_slow_poll_of_the_queue(small):
+    assert deploy_in_the_middle(small, 9, minutes=18, after=700, backfills_poll=600) <= 10
+
+
+def test_a_wait_with_a_slow_poll_hides_no_free_slot(small):
+    backfill = Backfill(small, 4, minutes=2, poll_interval=600)
+    later = [Backfill.task(day) for day in range(4, 8)]
+
+    async def launch_later(airflow):
+        await asyncio.sleep(20)
+        backfill.tasks += later
+        await asyncio.gather(*map(airflow.run, later))
+
+    assert backfill.run(launch_later).time_against_ideal <= 1.1
+
+
+@pytest.mark.parametrize("is_unkind", [False, True])
+def test_a_quota_that_is_lowered_is_learnt(dataflow, is_unkind):
+    async def lower_it(_):
+        await asyncio.sleep(200)
+        dataflow.settings.max_active_jobs = 3
+
+    if is_unkind:
+        dataflow.settings.be_unkind()
+    dataflow.settings.max_active_jobs = 10
+
+    assert Backfill(dataflow, 22, minutes=20).run(lower_it).launch_requests_a_job <= 3.5
+
+
+def test_jobs_that_no_list_shows_cause_few_refusals(dataflow):
+    dataflow.settings.max_active_jobs, dataflow.settings.list_queued_jobs = 10, False
+    for number in range(10):
+        dataflow.add_job(f"other-{number}", script=Script([Step("QUEUED", seconds=3600), "DONE"]))
+
+    assert Backfill(dataflow, 10, minutes=5).run().launch_requests_a_job <= 5
 
 
 def test_a_region_that_fails_the_list_of_all_regions_holds_nothing_up(small):
@@ -143,7 +193,7 @@ def test_a_hiccup_of_the_list_wakes_nobody(small):
     backfill.run(refuse_a_round)
 
     assert any(request.status == 403 for request in small.requests)
-    assert not any(task.this_try.lines("Grant") for task in backfill.tasks)
+    assert not any(task.this_try.lines("found by trying") for task in backfill.tasks)
 
 
 def test_two_queues_on_one_project_both_make_progress(small, second_queue):

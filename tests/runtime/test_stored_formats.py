@@ -162,6 +162,7 @@ CONDITIONS = [
             "kind": "finds-own-jobs",
             "jobName": "sales",
             "isAnyName": True,
+            "filter": "ALL",
             "since": "2026-01-31T00:00:00Z",
             "owner": "a",
             "runDigest": "b",

@@ -78,9 +78,9 @@ class Backfill:
         )
 
 
-def deploy_in_the_middle(dataflow, launches, minutes, *, after, **arguments):
+def deploy_in_the_middle(dataflow, launches, minutes, *, after, backfills_poll=10, **arguments):
     """Seconds from the first end of a job, once a `drain` deploy has lost its slot, to the launch of its new job."""
-    backfill = Backfill(dataflow, launches, minutes)
+    backfill = Backfill(dataflow, launches, minutes, poll_interval=backfills_poll)
     dataflow.add_template(STREAM, Script.streams(drain=Stop(seconds=90)))
     deploy = Task(DataflowDeployStreamingJobOperator, job_name="clicks", template_spec_path=STREAM, **arguments)
     dataflow.add_job("clicks", script=Script.streams(drain=Stop(seconds=90)))

@@ -59,8 +59,8 @@ _wall_clocks = []
 
 @contextmanager
 def stopped_clock():
-    """Stop the wall clock on the next whole minute, so that every run is the same. The marker `simulated` does this."""
-    start = datetime.now(timezone.utc).replace(second=0, microsecond=0) + timedelta(minutes=1)
+    """Stop the wall clock on the next whole hour, so that every run is the same. The marker `simulated` does this."""
+    start = datetime.now(timezone.utc).replace(minute=0, second=0, microsecond=0) + timedelta(hours=1)
     with time_machine.travel(start, tick=False) as wall_clock:
         _wall_clocks.append(wall_clock)
         yield
@@ -83,7 +83,7 @@ def simulate(scenario):
     with mock.patch.object(httpx.AsyncClient, "send", counted):
         loop = _Loop(_wall_clocks[-1])
         try:
-            return loop.run_until_complete(asyncio.wait_for(scenario(Airflow()), 3 * 86400))
+            return loop.run_until_complete(asyncio.wait_for(scenario(Airflow()), 5 * 3600))
         finally:
             loop.run_until_complete(loop.shutdown_asyncgens())
             loop.close()

@@ -44,13 +44,17 @@ def test_50_sensors_take_two_requests_a_round_and_each_finds_its_job(dataflow):
     assert [sensor.value["jobId"] for sensor in wait_for_names(50, count_and_launch)] == [job.id for job in jobs]
 
 
-@pytest.mark.parametrize("trouble", ["an outage", "its own look-up fails", "too many ends", "empty pages"])
+@pytest.mark.parametrize(
+    "trouble", ["an outage", "its own look-up fails", "its own look-up lags", "too many ends", "empty pages"]
+)
 def test_a_job_that_ends_unseen_is_not_missed(dataflow, trouble):
     async def end_unseen():
         if trouble == "an outage":
             dataflow.fail("list", 503, times=None)
         elif trouble == "its own look-up fails":
             dataflow.fail("list", 503, skip=2)
+        elif trouble == "its own look-up lags":
+            dataflow.fail("list", 200, body={}, skip=2, times=2)
         dataflow.settings.empty_pages = trouble == "empty pages"
         dataflow.add_job("load-0", "DONE", ended=dataflow.now - timedelta(seconds=1))
         for number in range(500 if trouble == "too many ends" else 0):
@@ -61,6 +65,7 @@ def test_a_job_that_ends_unseen_is_not_missed(dataflow, trouble):
     [sensor] = wait_for_names(1, end_unseen)
 
     assert sensor.value["jobId"] == dataflow.jobs[0].id
+    assert dataflow.calls("get")[0].time - dataflow.jobs[0].created < timedelta(seconds=320)
 
 
 def test_a_right_to_list_that_is_taken_away_fails_the_sensor_with_the_reason(dataflow):
