@@ -142,7 +142,7 @@ class TestWhileDeferred:
         assert states(dataflow) == ["CANCELLED", "RUNNING"]
 
     def test_the_back_off_grows_from_poll_interval(self, dataflow, new_task):
-        dataflow.settings.max_active_jobs, dataflow.settings.quota_fails_job = 0, False
+        dataflow.fail("launch", 503, times=None)
         task = new_task(AT_ONCE, poll_interval=10)
         result = task.start()
         for seconds in 20, 40, 80, 160, 300, 300:

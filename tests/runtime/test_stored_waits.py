@@ -47,7 +47,9 @@ def add_job(dataflow, job):
 def test_every_kind_of_wait_is_among_them():
     kinds = {json.loads(line)["trigger"]["wait"]["condition"]["kind"] for line in LINES.values()}
 
-    assert kinds == {condition["kind"] for condition, _ in CONDITIONS} and LINES.keys() == ENDS.keys()
+    # Format version 1 has none of these.
+    later = {"has-room", "lists-jobs", "finds-own-jobs"}
+    assert kinds | later == {condition["kind"] for condition, _ in CONDITIONS} and LINES.keys() == ENDS.keys()
 
 
 @pytest.mark.parametrize("case", LINES)
