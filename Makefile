@@ -40,7 +40,7 @@ demo: $(VENV)/installed
 	$(BIN)/dataflow-provider demo $(ARGS)
 
 # The linters run once, against the newest Airflow's types.
-test: $(VENV)/installed $(if $(filter 3.3,$(AIRFLOW)),lint)
+test: $(VENV)/installed .venv-beam/installed $(if $(filter 3.3,$(AIRFLOW)),lint)
 	$(PYTEST) $(ARGS)
 
 test-all:
@@ -50,7 +50,7 @@ test-all:
 	$(MAKE) test AIRFLOW=2.11 VENV=.venv-2.11-py3.10 VENV_PYTHON=$(OLDEST_PYTHON)
 
 # Every lower bound of the package and its extras becomes a pin, so one that cannot be installed fails here.
-test-lowest: | $(UV)
+test-lowest: .venv-beam/installed | $(UV)
 	$(UV) venv --quiet --clear --python $(VENV_PYTHON) .venv-lowest
 	sed -n '/^dependencies/,/^demo/p' pyproject.toml | grep -oE '[a-z-]+>=[0-9.]+' | sed 's/>=/==/' > .venv-lowest/pins.txt
 	$(UV) pip install --quiet --python .venv-lowest --constraints .venv-lowest/pins.txt --editable ".[demo]" --group dev
@@ -92,6 +92,12 @@ constraints: | $(UV)
 $(UV):
 	$(PYTHON) -m venv .venv-uv
 	.venv-uv/bin/pip install --quiet uv==0.14.0
+
+# An older Beam in an interpreter of its own, with the packages of its day.
+.venv-beam/installed: | $(UV)
+	$(UV) venv --quiet --allow-existing --python .venv-uv/bin/python .venv-beam
+	$(UV) pip install --quiet --python .venv-beam --exclude-newer 2024-11-15 "apache-beam[gcp]==2.60.0"
+	touch $@
 
 $(VENV)/installed: pyproject.toml $(CONSTRAINTS) | $(UV)
 	@echo "Installing Airflow $(AIRFLOW) and the provider into $(VENV)"

@@ -13,7 +13,7 @@ from benchmarks.table import medians, print_table
 from tests.support.environment import isolate
 
 # Each is a module with `rows(folder)`.
-PARTS = ("waiting", "starting", "backfill", "history", "small_quota", "end_to_end", "short_deferrals")
+PARTS = ("waiting", "starting", "staging", "backfill", "history", "small_quota", "end_to_end", "short_deferrals")
 
 
 def main():

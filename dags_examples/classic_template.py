@@ -1,4 +1,4 @@
-"""Run a classic template that loads a Python function from Cloud Storage and applies it to each line."""
+"""Run a classic template. It is the pipeline of `function_from_storage`, staged beforehand."""
 
 from airflow.providers.common.compat.sdk import DAG
 

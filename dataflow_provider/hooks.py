@@ -6,6 +6,7 @@ import asyncio
 from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
 from functools import cached_property
+from os import PathLike
 from typing import Any, TypeVar
 
 from airflow.providers.common.compat.sdk import BaseHook
@@ -35,6 +36,7 @@ from dataflow_provider.jobs.arguments import (
 )
 from dataflow_provider.jobs.stop import stop_job
 from dataflow_provider.launch.arguments import ClassicArguments, FlexArguments, TemplateArguments
+from dataflow_provider.launch.pipeline_arguments import PythonArguments, YamlArguments
 from dataflow_provider.launch.run import launch
 from dataflow_provider.provider_info import CONN_TYPE, DEFAULT_CONN_ID, FORM_FIELDS, HIDDEN_FIELDS
 from dataflow_provider.runtime import compat, nested
@@ -123,6 +125,14 @@ class DataflowHook(BaseHook):
     def launch_classic_template(self, template_path: str, *, job_name: str, **more: Any) -> Json:
         """Launch a classic template. A retry of the calling task finds the job again by `job_name`."""
         return self._run(launch, ClassicArguments, job_name=job_name, template_path=template_path, **more)
+
+    def launch_python(self, py_file: str | PathLike[str], *, job_name: str, **more: Any) -> Json:
+        """Launch a Beam pipeline from its Python file. A retry finds the job again by `job_name`."""
+        return self._run(launch, PythonArguments, job_name=job_name, py_file=py_file, **more)
+
+    def launch_yaml(self, yaml_file: str | PathLike[str] | None = None, *, job_name: str, **more: Any) -> Json:
+        """Launch a pipeline in Beam YAML. A retry finds the job again by `job_name`."""
+        return self._run(launch, YamlArguments, job_name=job_name, yaml_file=yaml_file, **more)
 
     def deploy_streaming_job(self, *, job_name: str, **more: Any) -> Json:
         """Replace or launch a streaming job, and wait until it is stable."""

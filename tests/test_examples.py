@@ -7,6 +7,7 @@ import pytest
 
 from dataflow_provider.demo import examples
 from dataflow_provider.emulator import Script
+from dataflow_provider.hooks import DataflowHook
 from tests.support.versions import needs_runs_without_a_date
 
 pytestmark = pytest.mark.slow
@@ -64,6 +65,26 @@ def test_classic_template_applies_the_function(dag, dataflow, run_dag):
 
     assert run["shout"].value["currentState"] == "JOB_STATE_DONE"
     assert dataflow.path("gs://shop/text/shouted.txt").read_text() == "HELLO WORLD\n"
+
+
+def test_function_from_storage_runs_from_its_source_file(dag, dataflow, run_dag):
+    assert run_dag(dag)["shout"].value["currentState"] == "JOB_STATE_DONE"
+    assert dataflow.path("gs://shop/text/shouted.txt").read_text() == "HELLO WORLD\n"
+
+
+def test_python_file_sums_the_paid_orders(dag, dataflow, run_dag):
+    job_id = run_dag(dag)["sales"].value["jobId"]
+
+    _header, *rows = dataflow.path("gs://shop/reports/python.csv").read_text().splitlines()
+    assert sorted(rows) == ["Delhi,1200", "Mumbai,1500", "Pune,2400"]
+    assert DataflowHook().check_metric(job_id, metric="orders_summed", equals=5)["value"] == 5
+
+
+def test_beam_yaml_sums_the_paid_orders(dag, dataflow, run_dag):
+    assert run_dag(dag)["sales"].value["currentState"] == "JOB_STATE_DONE"
+
+    [report] = dataflow.path("gs://shop/reports/yaml.csv").parent.glob("yaml.csv*")
+    assert sorted(report.read_text().splitlines()) == ["Delhi,1200", "Mumbai,1500", "Pune,2400"]
 
 
 def test_nightly_backfill_launches_each_day_until_it_succeeds(dag, dataflow, run_dag):

@@ -9,6 +9,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from dataflow_provider.demo import examples
 from dataflow_provider.emulator import Script
 from tests.support.versions import AIRFLOW
 from tools import reference
@@ -32,7 +33,9 @@ def test_the_reference_is_current():
 @pytest.mark.slow
 @pytest.mark.parametrize("name", DAG_BLOCKS)
 def test_a_dag_in_the_manual_runs(name, dataflow, run_dag):
-    dataflow.add_template("gs://shop/templates/sales.json", Script.holds("DONE", element_counts={"Format": 3}))
+    examples.stage(dataflow.root)
+    for template in ("gs://shop/templates/sales.json", "gs://shop/temp/*", "gs://dataflow-templates*"):
+        dataflow.add_template(template, Script.holds("DONE", element_counts={"Format": 3}))
     dataflow.add_template(
         "gs://shop/templates/orders-2.4.json", Script.holds("RUNNING", streaming=True, workers_after=0)
     )

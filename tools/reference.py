@@ -8,7 +8,8 @@ from dataflow_provider import operators, sensors
 from dataflow_provider.checks.arguments import MetricCheckArguments
 from dataflow_provider.hooks import DataflowHook
 from dataflow_provider.jobs.arguments import JobArguments
-from dataflow_provider.launch.arguments import TemplateArguments
+from dataflow_provider.launch.arguments import LauncherArguments, TemplateArguments
+from dataflow_provider.launch.pipeline_arguments import PythonSourceArguments, YamlSourceArguments
 from dataflow_provider.notifications import DataflowFailureNotifier
 from dataflow_provider.runtime.arguments import ConnectionArguments, OperatorArguments, TaskArguments
 
@@ -18,6 +19,9 @@ PAGE = Path(__file__).parents[1] / "docs" / "reference.md"
 SHARED = {
     "Every task": (TaskArguments, ConnectionArguments, OperatorArguments),
     "Launches and deploys": (TemplateArguments,),
+    "Flex launches": (LauncherArguments,),
+    "Python files": (PythonSourceArguments,),
+    "Beam YAML": (YamlSourceArguments,),
     "Tasks on one job": (JobArguments,),
     "Metric checks": (MetricCheckArguments,),
     "Sensors": (sensors.DataflowSensor,),
@@ -28,7 +32,8 @@ def page():
     tasks = [getattr(module, name) for module in (operators, sensors) for name in module.__all__]
     return "\n".join(
         [
-            "# Reference\n\n`make docs` writes this page from the docstrings. Every task argument is templated.\n",
+            "# Reference\n\n`make docs` writes this page from the docstrings. "
+            "Every task argument but `yaml` is templated.\n",
             *map(_task, tasks),
             *(_section(f"## {kind.__name__}", kind, [kind]) for kind in (DataflowFailureNotifier, DataflowHook)),
             _methods(DataflowHook),
@@ -42,7 +47,7 @@ def _task(task):
     bases = [*task.__mro__, *task.arguments_class.__mro__]
     titles = [title for title, kinds in reversed(SHARED.items()) if kinds[0] in bases]
     links = ", ".join(f"[{title}](#{title.lower().replace(' ', '-')})" for title in titles)
-    is_shared = any(task.arguments_class in kinds for kinds in SHARED.values())
+    is_shared = not task.arguments_class.__doc__ or any(task.arguments_class in kinds for kinds in SHARED.values())
     section = _section(f"## {task.__name__}", task, [] if is_shared else [task.arguments_class])
     return f"{section}\nIts other arguments are under {links}.\n"
 

@@ -19,6 +19,7 @@ class Service(NamedTuple):
 
 DATAFLOW = Service("dataflow", "roles/dataflow.developer")
 LOGGING = Service("logging", "roles/logging.viewer")
+STORAGE = Service("storage", "roles/storage.objectViewer")
 
 
 class Call(NamedTuple):
@@ -35,6 +36,11 @@ class Call(NamedTuple):
     scrub: Callable[[str], str] = str
     # For a response that can be huge: `json.loads` gives it each object, and keeps what it returns.
     object_hook: Callable[[Json], object] | None = None
+
+    @property
+    def is_download(self) -> bool:
+        """Whether the answer is a file. It is handed on as {"content": bytes}."""
+        return (self.query or {}).get("alt") == "media"
 
     def with_page(self, token: str) -> Call:
         return self._replace(query=(self.query or {}) | {"pageToken": token})

@@ -8,7 +8,7 @@ from datetime import datetime
 from urllib.parse import quote
 
 from dataflow_provider.api import messages
-from dataflow_provider.api.calls import LOGGING, Call, place_path, project_path
+from dataflow_provider.api.calls import LOGGING, STORAGE, Call, place_path, project_path
 from dataflow_provider.api.description import Description
 from dataflow_provider.api.metrics import Metric, metrics_hook
 from dataflow_provider.api.responses import is_jobs_quota
@@ -144,6 +144,23 @@ class DataflowClient:
             Call(action, job.place, "logging.logEntries.list", "POST", "/v2/entries:list", body=body, service=LOGGING)
         )
 
+    async def read_object(self, place: Place, path: str, *, at_most: int) -> bytes:
+        """Download a file from Cloud Storage. `place` is only for errors."""
+        bucket, name = _bucket_and_name(path)
+        url = f"/storage/v1/b/{bucket}/o/{quote(name, safe='')}"
+        call = Call(f"read {path}", place, "storage.objects.get", "GET", url, service=STORAGE)
+        if (size := int((await self._send(call)).get("size", 0))) > at_most:
+            raise errors.InvalidInputError(f"{path} has {size:,} bytes, and the limit is {at_most:,}. Check the path.")
+        return bytes((await self._send(call._replace(query={"alt": "media"})))["content"])
+
+    async def object_pages(self, place: Place, prefix: str) -> AsyncIterator[list[str]]:
+        """List the `gs://` paths that start with `prefix`."""
+        bucket, name = _bucket_and_name(prefix)
+        url, query = f"/storage/v1/b/{bucket}/o", {"prefix": name}
+        call = Call(f"list {prefix}", place, "storage.objects.list", "GET", url, query, service=STORAGE)
+        async for page in self._pages(call):
+            yield [prefix.removesuffix(name) + item["name"] for item in page.get("items", [])]
+
     async def _send(self, call: Call) -> Json:
         return await self.transport.send(call, attempts=self.attempts, timeout=self.request_timeout)
 
@@ -175,6 +192,11 @@ def _query(**given: object) -> Json:
         for name, value in given.items()
         if value is not None
     }
+
+
+def _bucket_and_name(path: str) -> tuple[str, str]:
+    bucket, _, name = path.removeprefix("gs://").partition("/")
+    return quote(bucket, safe=""), name
 
 
 def _job_path(job: Job) -> str:

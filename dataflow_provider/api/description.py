@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
+from dataflow_provider.core.masking import with_variables
 from dataflow_provider.core.record import Json
 
 
@@ -26,7 +27,7 @@ class Description:
             *((entry.get("key", ""), entry.get("strValue", entry.get("value"))) for entry in shown),
         ]
         return cls(
-            options={key: value for key, value in options if isinstance(value, str)},
+            options=with_variables({key: value for key, value in options if isinstance(value, str)}),
             experiments=(*environment.get("experiments", []), *environment.get("serviceOptions", [])),
             is_flexrs=environment.get("flexResourceSchedulingGoal", "FLEXRS_UNSPECIFIED") != "FLEXRS_UNSPECIFIED",
             has_resource_based_billing=bool(environment.get("useStreamingEngineResourceBasedBilling")),

@@ -5,7 +5,7 @@ from typing import Any
 
 import httpx
 
-from dataflow_provider.api.calls import Call
+from dataflow_provider.api.calls import STORAGE, Call
 from dataflow_provider.core import errors
 from dataflow_provider.core.record import Json
 from dataflow_provider.core.text import shorten
@@ -24,6 +24,8 @@ def jobs_running(error: str) -> int | None:
 
 
 def read_response(call: Call, response: httpx.Response) -> Json:
+    if response.is_success and call.is_download:
+        return {"content": response.content}
     try:
         body = response.json(object_hook=call.object_hook)
     except ValueError:
@@ -63,6 +65,8 @@ def _classify(call: Call, code: int, error: Json, said: str) -> tuple[type[error
         return errors.CredentialsError, "Check the connection's key, or the default credentials."
     if code == 403:
         return errors.PermissionDeniedError, _how_to_allow(call, said)
+    if code == 404 and call.service is STORAGE:
+        return errors.NotFoundError, "Check the path."
     if code == 404:
         what = "template's path" if is_launch else "job id (a name goes in job_name)"
         return errors.NotFoundError, f"Check the project, the region and the {what}."

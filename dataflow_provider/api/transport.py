@@ -60,6 +60,14 @@ class Transport:
         finally:
             self._calls_under_way -= 1
 
+    async def new_credentials(self) -> dict[str, str]:
+        """The headers of a new access token, for another process. The shared one may have only minutes left."""
+        settings, _ = await self._prepare()
+        try:
+            return await within(settings.request_timeout, TokenSource(settings).headers())
+        except asyncio.TimeoutError:
+            raise errors.UnreachableError(f"No access token came in {settings.request_timeout:g} s.") from None
+
     async def _send_within(self, call: Call, give_up_at: float) -> Json:
         timeout = give_up_at - time.monotonic()
         try:

@@ -59,6 +59,8 @@ class Argument(NamedTuple):
     fit: Reader[Any] = lambda value: value
     # Checks the fixed text of a template when the DAG is parsed. It is also given the pattern of a placeholder.
     check_template: Callable[[str, re.Pattern[str]], None] | None = None
+    # False for text that has placeholders of its own. Another task's result is still filled in.
+    is_template: bool = True
     # Whether a deferred task stores the value. If not, the task reads it again each time that it resumes.
     is_stored: bool = True
     # False if the operator fills it in, and a user cannot give it.
@@ -81,7 +83,8 @@ class Arguments:
 
     def __init_subclass__(cls) -> None:
         own = {name: value for name, value in vars(cls).items() if isinstance(value, Argument)}
-        cls.fields = cls.fields | own
+        inherited = (vars(base).get("fields", {}) for base in reversed(cls.__mro__))
+        cls.fields = {name: field for fields in inherited for name, field in fields.items()} | own
         for name in own:
             setattr(cls, name, Unrendered())
 

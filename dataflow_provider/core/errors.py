@@ -88,6 +88,10 @@ class JobError(DataflowError):
     final = True
 
 
+class StagingError(DataflowError):
+    """A Python file could not be staged as a template, so there is no job."""
+
+
 class WaitTimeoutError(DataflowError):
     """`timeout` ran out."""
 

@@ -29,7 +29,7 @@ class Failure(Record):
         parts = [self.reason if self.is_own_cause else f"{self.reason} Cause: {self.cause}"]
         parts += [self.hint and f"Hint: {self.hint}", self.unread]
         if self.errors:
-            parts += ["The job's errors:", *self.errors]
+            parts += ["The job's errors:" if self.job else "The output:", *self.errors]
         if self.job:
             parts += [f"Job: {self.job.url}", f"Logs: {logs_url(self.job)}"]
         return "\n".join(filter(None, parts))

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from urllib.parse import quote
 
 from dataflow_provider.core.job import Job
@@ -85,6 +86,25 @@ class Mask:
         if _is_hidden(value) or (0, len(value)) in spans:
             self._keys |= dict.fromkeys(_spellings(value), key)
         return spans
+
+
+def with_variables(parameters: Mapping[str, str]) -> dict[str, str]:
+    """The parameters, and each text among a YAML pipeline's variables, which are sent as one parameter."""
+    with suppress(KeyError, ValueError):
+        return texts_in({"variables": json.loads(parameters["jinja_variables"])}) | dict(parameters)
+    return dict(parameters)
+
+
+def texts_in(values: Mapping[str, object]) -> dict[str, str]:
+    """Each text among these values, however deep, by a key such as `database.password`."""
+    found = {}
+    for name, value in values.items():
+        if isinstance(value, str):
+            found[name] = value
+        elif isinstance(value, (dict, list)):
+            items = value.items() if isinstance(value, dict) else enumerate(value)
+            found |= texts_in({f"{name}.{key}": item for key, item in items})
+    return found
 
 
 def without_values(keys: Mapping[str, str], text: str) -> str:

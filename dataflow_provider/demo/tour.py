@@ -19,6 +19,7 @@ from dataflow_provider.demo.stack import USER, AirflowStack, StackError
 from dataflow_provider.emulator import Emulator
 
 _ALERT = "Alert: "  # how the failure_alert example starts its line
+_OTHER_SOURCES = {"python_file": "a plain Python file", "beam_yaml": "Beam YAML"}
 _COLOURS = {"success": "green", "DONE": "green", "failed": "red", "FAILED": "red", "deferred": "magenta"}
 
 console = Console(markup=False, highlight=False)
@@ -32,6 +33,14 @@ def run() -> None:
         header, *rows = csv.reader(dataflow.path(report).read_text().splitlines())
         _show_table(f"The report, {report}", header, sorted(rows))
         _show_table("The job's counters", ["counter", "rows"], sorted(sales.task("count_orders").xcom().items()))
+
+        for dag_id, title in _OTHER_SOURCES.items():
+            console.line()
+            console.rule(f"{dag_id}: the same report from {title}")
+            _follow(airflow, dataflow, dag_id, ends_as="success")
+            [file] = dataflow.path(report).parent.glob(f"{dataflow.jobs[-1].name.removeprefix('sales-')}.csv*")
+            rows = [row for row in csv.reader(file.read_text().splitlines()) if row != header]
+            _show_table(f"The report, gs://{file.relative_to(dataflow.root)}", header, sorted(rows))
 
         console.line()
         console.rule("failure_alert: a pipeline raises, and the alert says why")

@@ -7,10 +7,23 @@ from dataflow_provider.core import names, values
 from dataflow_provider.core.arguments import OnEmpty, argument, known
 from dataflow_provider.core.errors import InvalidInputError
 from dataflow_provider.core.values import one_of, optional
-from dataflow_provider.launch.arguments import TemplateArguments, request_argument, strings_by_key
-from dataflow_provider.launch.sources import ClassicTemplate, FlexTemplate, Source, read_template_path
+from dataflow_provider.launch.arguments import request_argument, strings_by_key
+from dataflow_provider.launch.pipeline_arguments import PythonSourceArguments, YamlSourceArguments
+from dataflow_provider.launch.sources import (
+    ClassicTemplate,
+    FlexTemplate,
+    PythonFile,
+    Source,
+    YamlPipeline,
+    read_template_path,
+)
 
 DRAIN, UPDATE, OVERLAP = STRATEGIES = ("DRAIN", "UPDATE", "OVERLAP")
+_ONLY_FOR = (
+    ("pipeline_options", PythonFile, "py_file"),
+    ("variables", YamlPipeline, "yaml_file or yaml"),
+    ("launch_options", FlexTemplate, "a Flex template or Beam YAML"),
+)
 
 
 def _pattern(value: object) -> str:
@@ -36,10 +49,11 @@ def _replaces(value: object) -> str | bool | None:
     return names.job_id(value).id
 
 
-class DeployArguments(TemplateArguments):
+class DeployArguments(PythonSourceArguments, YamlSourceArguments):
     """
     :param job_name: Required: the name of the job to replace, and of the new one.
-    :param template_spec_path: The `gs://` path of a Flex template's spec file. Give this or `template_path`.
+    :param template_spec_path: The `gs://` path of a Flex template's spec file. Give this, `template_path`, `py_file`,
+        `yaml_file` or `yaml`. Beside the last two, it takes the place of Google's `Yaml_Template`.
     :param template_path: The `gs://` path of a classic template.
     :param strategy: `drain` the old job and then launch, `update` it in place, or `overlap` the two.
     :param replaces: The id or exact name of a job to replace that was not deployed as `job_name`. It is ignored once
@@ -67,8 +81,7 @@ class DeployArguments(TemplateArguments):
 
     def check(self) -> None:
         super().check()
-        if self.has_both_or_neither("template_spec_path", "template_path"):
-            raise InvalidInputError("Give either template_spec_path (Flex) or template_path (classic), and not both.")
+        self._check_source()
         if self.lacks("job_name"):
             raise InvalidInputError("job_name is required: a deploy finds the job to replace by its name.")
         if known(self.wait) is False:
@@ -80,8 +93,22 @@ class DeployArguments(TemplateArguments):
         if timeout is not None and stable_for is not None and timeout <= stable_for:
             raise InvalidInputError("timeout bounds the whole deploy, so it must be longer than stable_for.")
 
+    def _check_source(self) -> None:
+        is_flex = any(map(self.has, ("template_spec_path", "yaml_file", "yaml")))
+        sources = is_flex + self.has("template_path") + self.has("py_file")
+        if sources > 1 or self.lacks("template_spec_path", "yaml_file", "yaml", "template_path", "py_file"):
+            raise InvalidInputError(
+                "Give either template_spec_path (Flex) or template_path (classic), and not both. Or give only one of "
+                "py_file, yaml_file and yaml."
+            )
+        for name, kind, what in _ONLY_FOR:
+            if self.source and not isinstance(self.source, kind) and known(getattr(self, name)):
+                raise InvalidInputError(f"{name} is only for {what}. Remove it.")
+
     @property
     def source(self) -> Source | None:
+        if pipeline := self.python_file or self.yaml_pipeline:
+            return pipeline
         if self.has("template_spec_path"):
             return FlexTemplate(str(self.template_spec_path))
         return ClassicTemplate(str(self.template_path)) if self.has("template_path") else None

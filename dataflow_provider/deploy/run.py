@@ -14,13 +14,21 @@ from dataflow_provider.core.record import Json
 from dataflow_provider.core.times import now
 from dataflow_provider.deploy.arguments import UPDATE, DeployArguments
 from dataflow_provider.deploy.plan import Action, Plan, Step
-from dataflow_provider.deploy.settings import differs, settings_digest, settled_request, to_store, validate_release
+from dataflow_provider.deploy.settings import (
+    differs,
+    settings_digest,
+    settled_request,
+    staged_release,
+    to_store,
+    validate_release,
+)
 from dataflow_provider.deploy.unstable import fail_unstable
 from dataflow_provider.jobs.lookup import namesakes_of
 from dataflow_provider.jobs.stop import cancel_if_overdue
 from dataflow_provider.launch.earlier_jobs import find_earlier_jobs, owner_of, warn_if_unlabelled
 from dataflow_provider.launch.kill_handler import handling_kill
 from dataflow_provider.launch.ownership import Ownership
+from dataflow_provider.launch.pipelines import read_pipeline
 from dataflow_provider.launch.request import LaunchRequest
 from dataflow_provider.launch.send import adopt, prepare, requeue_if_over_quota, send
 from dataflow_provider.runtime.stored import Deployed, DeployedJob, Handover, StoredRequest
@@ -53,9 +61,10 @@ def deploy(run: TaskRun, arguments: DeployArguments) -> Json:
     prepare(run, arguments.request)
     if progress.handover is None and (saved := run.state.load(Handover)):
         progress.handover = saved if saved.retry_group == run.this_try.retry_group else None
+        progress.staged = progress.handover.staged if progress.handover else None
     request = settled_request(run, arguments)
     if arguments.validate_only:
-        validate_release(run, request)
+        validate_release(run, staged_release(run, request, {}))
         name = fitted_job_name(request.job_name)
         return _result(Job.at(run.place, "").model_copy(update={"name": name}), "unchanged")
     try:
@@ -86,7 +95,11 @@ class _Deploy:
         self._progress = run.progress
         self._name = fitted_job_name(request.job_name)
         self._owner = owner_of(run)
-        self._keep = settings_digest(request) if arguments.skip_if_unchanged and not request.error else None
+        self._keep = None
+        # Once the deploy has its job, the pipeline's files no longer matter, and need not be there.
+        if arguments.skip_if_unchanged and not request.error and not run.progress.job:
+            self.request = read_pipeline(run, request)
+            self._keep = settings_digest(self.request)
 
     def take_steps(self) -> Json:
         while True:
@@ -121,6 +134,7 @@ class _Deploy:
                     "launched. Correct it, or remove it if there is no job to replace."
                 )
             self._begin(seen, None if namesakes.active else namesakes.last_ended)
+        self._forget_used_template(seen)
         self.plan = Plan(
             name=name,
             strategy=self.arguments.strategy,
@@ -136,6 +150,14 @@ class _Deploy:
         )
         might_serve = [*seen, *(namesakes.look_alikes if self.arguments.replaces is not False else ())]
         self._set_outage(not any(job.is_alive for job in might_serve))
+
+    def _forget_used_template(self, seen: list[Job]) -> None:
+        """An earlier try's template is not launched again once it has made a job: some sources read only once."""
+        staged, owner = self._progress.staged, self._owner
+        earlier = (job for job in seen if owner.ownership(job) is Ownership.EARLIER_TRY)
+        if staged and any(int(owner.launched_by(job).rpartition("-")[2]) >= staged.try_number for job in earlier):
+            self._progress.staged = None
+            self._save(staged=None)
 
     def _begin(self, seen: list[Job], ended: Job | None) -> None:
         """Save which jobs were there before this deploy."""
@@ -163,6 +185,7 @@ class _Deploy:
         if action is Action.LAUNCH:
             return self._launch(name, job)
         if action is Action.VALIDATE:
+            self.request = staged_release(run, self.request, self._owner.labels())
             validate_release(run, self.request)
             self._save_request()
             self._progress.is_validated = True
@@ -181,10 +204,14 @@ class _Deploy:
         return steps[action](job)
 
     def _save_request(self, **changes: object) -> StoredRequest:
-        before, settled = self._handover.request, to_store(self.request)
-        if before and before.digest != settled.digest and not differs(before, self.request):
+        before, settled, staged = self._handover.request, to_store(self.request), self._progress.staged
+        if before and staged and staged == self._handover.staged:
+            if before.digest != settled.digest:
+                self.run.log.warning("The parameters now render differently. The deploy goes on with the staged ones.")
+            settled = before
+        elif before and before.digest != settled.digest and not differs(before, self.request):
             self.run.log.warning("The parameters now render differently than before. The new ones are used.")
-        self._save(request=settled, **changes)
+        self._save(request=settled, staged=staged, **changes)
         return settled
 
     def _launch(self, name: str, old: Job | None) -> None:
@@ -200,6 +227,11 @@ class _Deploy:
             name = name if is_held else pending.job_name
         if self.request.error:
             raise self.request.error
+        had_staged = self._progress.staged
+        self.request = staged_release(run, self.request, self._owner.labels())
+        if self._progress.staged is not had_staged:
+            # Staging takes a while, so the jobs are observed again first.
+            return None
         settled = self._save_request(job_id=old.id if old else self._handover.job_id)
         labels = self._owner.labels() | {NAME_LABEL: self.plan.name.label, SETTINGS_LABEL: settled.digest}
         if self._handover.job_id:

@@ -1,7 +1,9 @@
 """Keep a deploy's launch request the same once it was validated or sent, however its templates render later."""
 
+import copy
 import hashlib
 import json
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 
@@ -11,8 +13,9 @@ from dataflow_provider.core.names import fitted_job_name
 from dataflow_provider.core.record import Json
 from dataflow_provider.deploy.arguments import DRAIN, DeployArguments
 from dataflow_provider.launch.environment import PIPELINE_OPTIONS
+from dataflow_provider.launch.pipelines import launchable
 from dataflow_provider.launch.request import LaunchRequest
-from dataflow_provider.launch.sources import ClassicTemplate, FlexTemplate
+from dataflow_provider.launch.sources import INLINE_YAML, ClassicTemplate, FlexTemplate, Source
 from dataflow_provider.runtime.stored import StoredRequest
 from dataflow_provider.runtime.task_run import TaskRun
 
@@ -20,7 +23,7 @@ from dataflow_provider.runtime.task_run import TaskRun
 def settings_digest(request: LaunchRequest) -> str:
     """A digest of the request, for a label. It is slow to compute, as parameters can be secrets."""
     source, salt = request.source, fitted_job_name(request.job_name)
-    settings = [source.path, isinstance(source, FlexTemplate), request.parameters, request.environment]
+    settings = [source.identity, isinstance(source, FlexTemplate), request.parameters, request.environment]
     text = json.dumps(settings, sort_keys=True)
     return hashlib.scrypt(text.encode(), salt=salt.encode(), n=2**13, r=8, p=1, dklen=16).hex()
 
@@ -29,6 +32,7 @@ def to_store(request: LaunchRequest) -> StoredRequest:
     return StoredRequest(
         template=request.source.path,
         is_flex=isinstance(request.source, FlexTemplate),
+        is_template=request.source.is_template,
         job_name=request.job_name,
         environment=_without_options(request.environment),
         digest=settings_digest(request),
@@ -52,6 +56,9 @@ def settled_request(run: TaskRun, arguments: DeployArguments) -> LaunchRequest:
     has_drained = arguments.strategy == DRAIN and (handover.job_id or handover.drains)
     if not (has_drained or progress.is_validated or progress.job or progress.pending_launch or request.error):
         return request
+    if not request.error and not _is_same_kind(stored, request.source):
+        # Today's parameters would not suit the stored source.
+        return replace(request, job_name=stored.job_name)
     if differs(stored, request):
         run.log.warning(
             "The template's path, the name or the environment now renders differently. The deploy goes on with %s "
@@ -59,8 +66,30 @@ def settled_request(run: TaskRun, arguments: DeployArguments) -> LaunchRequest:
             stored.template,
         )
     options = {name: value for name, value in request.environment.items() if name == PIPELINE_OPTIONS}
-    source = (FlexTemplate if stored.is_flex else ClassicTemplate)(stored.template)
+    kind = FlexTemplate if stored.is_flex else ClassicTemplate
+    source = kind(stored.template) if stored.is_template else copy.copy(request.source)
+    source.path = stored.template
     return replace(request, source=source, job_name=stored.job_name, environment=stored.environment | options)
+
+
+def _is_same_kind(stored: StoredRequest, source: Source) -> bool:
+    if stored.is_template or source.is_template:
+        return stored.is_template and source.is_template
+    return (stored.is_flex, stored.template == INLINE_YAML) == (
+        isinstance(source, FlexTemplate),
+        source.path == INLINE_YAML,
+    )
+
+
+def staged_release(run: TaskRun, request: LaunchRequest, labels: Mapping[str, str]) -> LaunchRequest:
+    """As `launchable`. A Python file shows whether it streams, so one that does not is refused here."""
+    ready = launchable(run, request, labels)
+    if run.progress.staged and not run.progress.staged.is_streaming:
+        raise errors.InvalidInputError(
+            f"{request.source.path} is a batch pipeline. Launch it with DataflowLaunchPythonOperator, or if it should "
+            "stream, give pipeline_options={'streaming': True}."
+        )
+    return ready
 
 
 def validate_release(run: TaskRun, request: LaunchRequest) -> None:

@@ -43,7 +43,7 @@ class Api:
         await self._run_hooks(request, "before")
         fault = self.interference.fault_for(request) or Fault(status=None)
         request.faulted = not fault.only_delays
-        answer: Json | str
+        answer: Json | str | Response
         if fault.carry_out or not request.faulted:
             status, answer = self._carry_out(route, request, path)
         await self._run_hooks(request, "after")
@@ -60,8 +60,8 @@ class Api:
             status, answer = fault.answer(request)
         kind: type[Response] = HTMLResponse if isinstance(answer, str) else JSONResponse
         date = format_datetime(self._service.clock.present(), usegmt=True)
-        response = kind(answer, status, {"Date": date, **fault.headers})
-        request.status = status
+        response = answer if isinstance(answer, Response) else kind(answer, status, {"Date": date, **fault.headers})
+        request.status = response.status_code
         if self._service.settings.record_answers:
             request.content = bytes(response.body)
         await response(scope, receive, send)
@@ -74,6 +74,7 @@ class Api:
                 path=http.scope["raw_path"].decode(),
                 query=dict(http.query_params),
                 body=_parse(content, http.headers.get("content-type", "")),
+                sent=content if route and route.call == "storage" else b"",
                 headers=dict(http.headers),
                 port=http.scope["client"][1],
                 time=self._service.clock.now,
@@ -85,7 +86,7 @@ class Api:
         self.requests.append(request)
         return request
 
-    def _carry_out(self, route: Route | None, request: Request, path: dict[str, str]) -> tuple[int, Json]:
+    def _carry_out(self, route: Route | None, request: Request, path: dict[str, str]) -> tuple[int, Json | Response]:
         if route is None:
             message = f"The Dataflow emulator does not serve {request.method} {request.path}."
             log.error("%s", message)

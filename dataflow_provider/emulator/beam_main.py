@@ -1,4 +1,4 @@
-"""The subprocess of a ``Pipeline``: ``python -m ...beam_main ROOT FILE [--name=value ...]``.
+"""The subprocess of a ``Pipeline``: ``main(ROOT, KIND, FILE, [--name=value ...])``.
 
 It runs FILE unchanged, on FnApiRunner whichever runner FILE asks for, and prints events for ``process.py``.
 """
@@ -9,6 +9,7 @@ import os
 import runpy
 import signal
 import sys
+import tempfile
 import threading
 import traceback
 from collections.abc import Iterator
@@ -20,6 +21,7 @@ from apache_beam.metrics import monitoring_infos
 from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 
 from dataflow_provider.emulator.beam_files import FolderFileSystem
+from dataflow_provider.emulator.beam_staged import load_staged
 from dataflow_provider.emulator.errors import Json
 from dataflow_provider.emulator.process import EVENT_MARK
 from dataflow_provider.emulator.script import SEVERITIES
@@ -94,7 +96,7 @@ def _end_with_the_emulator() -> None:
     os.killpg(os.getpid(), signal.SIGKILL)
 
 
-def main(root: str, file: str, *arguments: str) -> int:
+def main(root: str, kind: str, file: str, *arguments: str) -> int:
     threading.Thread(target=_end_with_the_emulator, daemon=True).start()
     logging.basicConfig(handlers=[_LogEvents()], format="%(message)s", level=logging.INFO, force=True)
     FolderFileSystem.install(Path(root))
@@ -104,12 +106,12 @@ def main(root: str, file: str, *arguments: str) -> int:
     sys.path[0] = str(path.parent)
     sys.dont_write_bytecode = True
     try:
-        runpy.run_path(str(path), run_name="__main__")
+        if kind == "staged":
+            with tempfile.TemporaryDirectory() as scratch:
+                _ReportingRunner().run_via_runner_api(*load_staged(Path(root), path, Path(scratch)))
+        else:
+            runpy.run_path(str(path), run_name="__main__")
     except Exception:
         _emit(traceback=traceback.format_exc().rstrip())
         return 1
     return 0
-
-
-if __name__ == "__main__":
-    sys.exit(main(*sys.argv[1:]))

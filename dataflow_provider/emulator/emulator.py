@@ -100,6 +100,7 @@ class Emulator:
     ) -> None:
         """Each job of this template takes the next script, and the last one repeats.
 
+        A ``uri`` that ends in ``*`` stands for every path that starts as it does, such as those of staged files.
         ``kind`` (``flex`` or ``classic``) makes the other kind of launch fail.
         """
         with self._clock.current():

@@ -9,6 +9,7 @@ from dataflow_provider.emulator.errors import Json, Refusal, TokenRefusal, trace
 from dataflow_provider.emulator.record import CALLS, Request
 
 _PERMISSIONS = {
+    "storage": "storage.objects.get",
     "launch": "dataflow.jobs.create",
     "get": "dataflow.jobs.get",
     "list": "dataflow.jobs.list",

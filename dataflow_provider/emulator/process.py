@@ -15,6 +15,14 @@ from dataflow_provider.emulator.script import LAUNCHER_FAILED, Metric, Pipeline
 
 #: Starts a line of the process's output that is an event, not something that the pipeline printed.
 EVENT_MARK = "\x1edataflow:"
+# The interpreter may have nothing but Beam. So this package is imported from its folder, without its `__init__`.
+_START = """
+import sys, types
+for name in "dataflow_provider", "dataflow_provider.emulator":
+    sys.modules[name] = types.ModuleType(name)
+    sys.modules[name].__path__ = [sys.argv[1]]
+sys.exit(__import__("dataflow_provider.emulator.beam_main", fromlist=["main"]).main(*sys.argv[2:]))
+"""
 
 
 class PipelineProcess:
@@ -23,8 +31,9 @@ class PipelineProcess:
         self._traceback = ""
         self._stopped = False
         arguments = [f"--{name}={value}" for name, value in job.parameters.items()]
+        here, kind = str(Path(__file__).parent), "staged" if pipeline.is_staged else "code"
         self._process = subprocess.Popen(
-            [sys.executable, "-um", f"{__package__}.beam_main", str(root), str(pipeline.file), *arguments],
+            [pipeline.python or sys.executable, "-uc", _START, here, str(root), kind, str(pipeline.file), *arguments],
             stdin=subprocess.PIPE,  # The process ends when this closes, so it cannot outlive us.
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
-CALLS = ("launch", "get", "list", "stop", "metrics", "messages", "logs", "token", "impersonate")
+CALLS = ("launch", "get", "list", "stop", "metrics", "messages", "logs", "token", "impersonate", "storage")
 
 
 @dataclass(kw_only=True, slots=True)
@@ -20,6 +20,7 @@ class Request:
     query: dict[str, str]
     #: The JSON or form that was sent, or None.
     body: Any = field(repr=False)
+    sent: bytes = field(default=b"", repr=False)
     headers: dict[str, str] = field(repr=False)
     #: The client's port: requests that share one shared a connection.
     port: int

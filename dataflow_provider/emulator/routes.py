@@ -4,9 +4,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from urllib.parse import unquote
 
+from starlette.responses import Response
 from starlette.routing import compile_path
 
 from dataflow_provider.emulator import queries, shapes, wire
+from dataflow_provider.emulator.buckets import Buckets
 from dataflow_provider.emulator.errors import Json, Refusal, TokenRefusal, precondition
 from dataflow_provider.emulator.job import FAILED, Job
 from dataflow_provider.emulator.launch import Launch
@@ -37,19 +39,22 @@ class Route:
     call: str
     method: str
     path: str
-    serve: Callable[[Call], Json]
-    query: Json = field(default_factory=dict)
+    serve: Callable[[Call], Json | Response]
+    # None takes any.
+    query: Json | None = field(default_factory=dict)
     body: Json | None = None
 
     def __post_init__(self) -> None:
         self.pattern = compile_path(self.path)[0]
 
-    def answer(self, service: Service, request: Request, path: dict[str, str]) -> Json:
+    def answer(self, service: Service, request: Request, path: dict[str, str]) -> Json | Response:
         if self.call != "token":
             service.accounts.admit(request.headers.get("authorization"))
         query = {name: value for name, value in request.query.items() if name not in _SYSTEM_PARAMETERS}
         body = {} if self.body is None or request.body is None else shapes.read(request.body, self.body)
-        return self.serve(Call(service, request, path, shapes.read(query, self.query), body))
+        return self.serve(
+            Call(service, request, path, query if self.query is None else shapes.read(query, self.query), body)
+        )
 
 
 def find_route(method: str, raw_path: str) -> tuple[Route | None, dict[str, str]]:
@@ -106,6 +111,11 @@ def _impersonate(call: Call) -> Json:
     return call.service.accounts.impersonated_token(call.path["email"])
 
 
+def _storage(method: str, path: str, serve: Callable[..., Json | Response]) -> Route:
+    return Route("storage", method, path, lambda call: serve(call.service.buckets, call.request, **call.path), None)
+
+
+_BUCKET = "/storage/v1/b/{bucket}"
 _REGION = "/v1b3/projects/{project}/locations/{region}"
 _JOB = _REGION + "/jobs/{job_id}"
 _ROUTES = [
@@ -149,6 +159,12 @@ _ROUTES = [
         lambda call: queries.log_entries(call.service, call.body),
         body=shapes.LOGS_BODY,
     ),
+    _storage("GET", _BUCKET, Buckets.get_bucket),
+    _storage("GET", _BUCKET + "/o", Buckets.list_objects),
+    _storage("GET", _BUCKET + "/o/{name}", Buckets.get_object),
+    _storage("GET", "/download" + _BUCKET + "/o/{name}", Buckets.get_object),
+    _storage("POST", "/upload" + _BUCKET + "/o", Buckets.upload),
+    _storage("PUT", "/upload" + _BUCKET + "/o", Buckets.continue_upload),
     Route("token", "POST", "/token", _token),
     Route(
         "impersonate",

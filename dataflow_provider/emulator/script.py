@@ -199,6 +199,10 @@ class Pipeline(Behaviour):
     """A real Apache Beam Python pipeline: a local file, or a ``gs://`` one in the emulator's folder."""
 
     file: str | Path
+    #: The interpreter that runs it. By default, the emulator's own.
+    python: str | None = None
+    #: Whether ``file`` is a template that Beam has staged, as opposed to the pipeline's code.
+    is_staged: bool = False
 
 
 LAUNCHER_FAILED = "Error occurred in the launcher container: Template launch failed. See console logs."

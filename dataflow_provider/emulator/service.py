@@ -6,6 +6,7 @@ from pathlib import Path
 
 from dataflow_provider.emulator import errors
 from dataflow_provider.emulator.auth import Accounts
+from dataflow_provider.emulator.buckets import Buckets
 from dataflow_provider.emulator.clock import Clock
 from dataflow_provider.emulator.errors import Refusal, precondition, traced
 from dataflow_provider.emulator.job import (
@@ -46,6 +47,7 @@ class Service:
         self.clock = Clock(settings)
         self.jobs = Registry()
         self.templates = Templates(root)
+        self.buckets = Buckets(root)
         self.accounts = Accounts(settings, self.clock)
         self.processes: list[PipelineProcess] = []
         self._recent_launches: deque[datetime] = deque()

@@ -1,6 +1,7 @@
 """The templates that can be launched: those that a test added, and JSON files in the folder."""
 
 import json
+import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -28,17 +29,26 @@ class Templates:
 
     def next(self, uri: str, kind: str) -> Script | Pipeline:
         """What the next job of this template does."""
-        own_kind, behaviours = self._added.get(uri) or self._read(uri)
+        own_kind, behaviours = self._added.get(key := self._key(uri)) or self._read(uri)
         if own_kind not in (None, kind):
             raise Refusal(400, traced(f"Invalid template file {uri}."))
-        return behaviours[min(self._launches[uri], len(behaviours) - 1)]
+        return behaviours[min(self._launches[key], len(behaviours) - 1)]
 
     def count_launch(self, uri: str) -> None:
-        self._launches[uri] += 1
+        self._launches[self._key(uri)] += 1
+
+    def _key(self, uri: str) -> str:
+        """The path itself, or the last one that was added with a `*` at its end and that it starts as."""
+        patterns = (key for key in reversed(self._added) if key.endswith("*") and uri.startswith(key[:-1]))
+        return uri if uri in self._added else next(patterns, uri)
 
     def _read(self, uri: str) -> tuple[str | None, Sequence[Script | Pipeline]]:
+        if re.fullmatch(r"gs://dataflow-templates[^/]*/[^/]+/flex/Yaml_Template", uri):
+            return "flex", [Pipeline(Path(__file__).with_name("beam_yaml.py"))]
         try:
             spec = json.loads(local_path(self._root, uri).read_bytes())
+            if "sdkPipelineOptions" in spec.get("environment", {}):
+                return "classic", [_staged(uri, spec)]
             first, *later = spec["emulator"] if isinstance(spec["emulator"], list) else [spec["emulator"]]
             return "flex" if "image" in spec else None, [from_json(one) for one in (first, *later)]
         except OSError:
@@ -46,6 +56,16 @@ class Templates:
         except (ValueError, TypeError, KeyError, AttributeError) as error:
             advice = f'The emulator expects JSON such as {{"emulator": {{"succeeds": {{}}}}}} ({error!r}).'
             raise Refusal(400, traced(f"Invalid template file {uri}. {advice}")) from None
+
+
+def _staged(uri: str, job: Json) -> Script | Pipeline:
+    """What a job does that Beam has staged as a template. A streaming one would need its sources, so it only stays."""
+    labels = job.get("labels", {})
+    if job.get("type") == "JOB_TYPE_STREAMING":
+        return Script.streams(labels=labels)
+    experiments = (entry.partition("=") for entry in job["environment"].get("experiments", []))
+    python = next((value for name, _, value in experiments if name == "emulator_python"), None)
+    return Pipeline(uri, python, is_staged=True, labels=labels)
 
 
 _FORMS: dict[str, Callable[..., Script | Pipeline]] = {

@@ -132,7 +132,12 @@ class TemplateArguments(TaskArguments):
     def request(self) -> LaunchRequest:
         assert self.source is not None
         settings = checked_environment(vars(self), self.source)
-        return LaunchRequest(self.source, self.job_name or "", self.parameters, settings)
+        launch_options = vars(self).get("launch_options", {})
+        return LaunchRequest(self.source, self.job_name or "", self._parameters, settings, launch_options)
+
+    @property
+    def _parameters(self) -> dict[str, str]:
+        return self.parameters
 
 
 class LaunchArguments(TemplateArguments):
@@ -145,7 +150,13 @@ class LaunchArguments(TemplateArguments):
         return not self.validate_only
 
 
-class FlexArguments(LaunchArguments):
+class LauncherArguments(TemplateArguments):
+    """:param launch_options: Options for a Flex template's launcher, such as `{"ft_launch_timeout_secs": "1800"}`."""
+
+    launch_options: dict[str, str] = request_argument(lambda value: strings_by_key(numbers_as_text(value)))
+
+
+class FlexArguments(LaunchArguments, LauncherArguments):
     """:param template_spec_path: The `gs://` path of the template's spec file."""
 
     template_spec_path: str = request_argument(read_template_path, REQUIRED)

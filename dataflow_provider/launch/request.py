@@ -13,12 +13,13 @@ from dataflow_provider.api.calls import Call, place_path
 from dataflow_provider.core import values
 from dataflow_provider.core.errors import DataflowError, InvalidInputError
 from dataflow_provider.core.job import Place
-from dataflow_provider.core.masking import without_values
+from dataflow_provider.core.masking import with_variables, without_values
 from dataflow_provider.core.record import Json
 from dataflow_provider.core.values import Unrendered
 from dataflow_provider.launch import environment
+from dataflow_provider.launch.beam_options import clash
 from dataflow_provider.launch.environment import EXPERIMENTS, LABELS, PIPELINE_OPTIONS, option_name
-from dataflow_provider.launch.sources import ClassicTemplate, Source
+from dataflow_provider.launch.sources import ClassicTemplate, PythonFile, Source
 
 _LARGEST_REQUEST_BYTES = 1_000_000
 # Dataflow's own ways to replace a job. They take away the 409 for a name that is held, and can cancel the old job.
@@ -39,6 +40,7 @@ class LaunchRequest:
     job_name: str
     parameters: dict[str, str] = field(repr=False)
     environment: Json = field(repr=False)
+    launch_options: dict[str, str] = field(default_factory=dict)
     update: bool = False
     transform_name_mapping: dict[str, str] = field(default_factory=dict)
     # Why the arguments could not be rendered this time. It is raised only if the request has to be sent.
@@ -55,12 +57,17 @@ class LaunchRequest:
     @property
     def options(self) -> dict[str, str]:
         """Parameters and additional pipeline options: the values that can be secrets."""
-        return pipeline_options(self.environment) | self.parameters
+        return pipeline_options(self.environment) | self.source.options | with_variables(self.parameters)
+
+    @property
+    def sent_parameters(self) -> dict[str, str]:
+        return self.parameters if self.source.takes_parameters else {}
 
     @property
     def is_flexrs(self) -> bool:
         goals = [value for key, value in self.options.items() if _plain(key) == "flexrsgoal"]
-        return any("OPTIMIZED" in goal.upper() for goal in [*goals, self.environment.get("flexrsGoal", "")])
+        goals.append(self.environment.get("flexrsGoal", ""))
+        return self.source.is_flexrs or any("OPTIMIZED" in goal.upper() for goal in goals)
 
     def check_size(self) -> None:
         size = len(json.dumps(self._launch(), ensure_ascii=False).encode(errors="replace"))
@@ -81,7 +88,9 @@ class LaunchRequest:
     def _launch(self) -> Json:
         if self.error:
             raise self.error
-        launch: Json = {"jobName": self.job_name, "parameters": self.parameters, "environment": self.environment}
+        settings = self.source.staged_environment | self.environment
+        launch: Json = {"jobName": self.job_name, "parameters": self.sent_parameters, "environment": settings}
+        launch |= {"launchOptions": self.launch_options} if self.launch_options else {}
         update = {"update": True, self.source.renames_field: self.transform_name_mapping}
         return launch | update if self.update else launch
 
@@ -105,18 +114,40 @@ def checked_environment(arguments: Mapping[str, Any], source: Source | None) -> 
     settings = environment.merged(arguments, source)
     parameters = arguments["parameters"] if isinstance(arguments.get("parameters"), dict) else {}
     options = [("parameters", parameters), (f"environment's {PIPELINE_OPTIONS}", pipeline_options(settings))]
+    if isinstance(source, PythonFile):
+        _check_python(source, parameters, settings, is_known=_is_known(arguments))
     if isinstance(settings.get(EXPERIMENTS), list):
         options.append(("environment", {EXPERIMENTS: " ".join(settings[EXPERIMENTS])}))
     for where, given in options:
         for key, value in given.items():
-            _check_option(where, key, value)
+            check_option(where, key, value)
     for key in parameters if source and source.settings_become_options else ():
         if not isinstance(settings.get(environment.BY_SPELLING.get(key, ""), Unrendered()), Unrendered):
             raise InvalidInputError(f"{key} is given twice, in parameters and as a launch setting. Keep one.")
     return settings
 
 
-def _check_option(where: str, key: str, value: str) -> None:
+def _is_known(arguments: Mapping[str, Any]) -> bool:
+    """Whether every setting is there: not so in `.partial()`, nor while the whole environment is a template."""
+    return "shared_settings" in arguments and not isinstance(arguments["environment"], Unrendered)
+
+
+def _check_python(source: PythonFile, parameters: Json, settings: Json, *, is_known: bool) -> None:
+    additional = pipeline_options(settings)
+    for where, given in ("parameters", parameters), ("pipeline_options", source.pipeline_options):
+        if found := clash(given, settings):
+            raise InvalidInputError(f"{where} has {found[1]}")
+    if found := clash(additional, settings):
+        raise InvalidInputError(f"environment's {PIPELINE_OPTIONS} has {found[1]}")
+    for key, value in source.pipeline_options.items():
+        check_option("pipeline_options", key, str(value))
+        if key in parameters:
+            raise InvalidInputError(f"{key} is given twice, in parameters and in pipeline_options. Keep one.")
+    if is_known and "tempLocation" not in settings:
+        raise InvalidInputError("temp_location is required: the Python file is staged in that gs:// folder.")
+
+
+def check_option(where: str, key: str, value: str) -> None:
     if _plain(key) in ("labels", _plain(LABELS)) or (_plain(key) == "label" and where != "parameters"):
         raise InvalidInputError(f"{where} has {key}, which would replace the job's labels. Use labels=.")
     if _plain(key) == "update":

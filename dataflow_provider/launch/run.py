@@ -10,6 +10,7 @@ from dataflow_provider.launch.cancel_on_kill import cancel_after_timeout, cancel
 from dataflow_provider.launch.earlier_jobs import find_earlier_jobs, owner_of, search_dag_run, warn_if_unlabelled
 from dataflow_provider.launch.kill_handler import handling_kill
 from dataflow_provider.launch.ownership import LaunchAction, LaunchStep, Owner, next_launch_step
+from dataflow_provider.launch.pipelines import launchable
 from dataflow_provider.launch.request import LaunchRequest
 from dataflow_provider.launch.send import adopt, prepare, requeue_if_over_quota, send, validate
 from dataflow_provider.runtime.stored import PendingLaunch
@@ -23,7 +24,7 @@ def launch(run: TaskRun, arguments: LaunchArguments) -> Json:
     prepare(run, request)
     name = request.job_name or _derived_name(run.this_try)
     if arguments.validate_only:
-        validate(run, request.named(name, {}))
+        validate(run, launchable(run, request.named(name, {}), {}))
         run.log.info("Dataflow found nothing wrong with the launch. No job was started.")
         nothing = Job.at(run.place, "").model_copy(update={"name": name})
         return nothing.result() if arguments.wait else nothing.launch_result()
@@ -91,6 +92,11 @@ def _find_or_launch(run: TaskRun, request: LaunchRequest, wanted_name: str) -> J
         else:
             if request.job_name and not progress.has_searched:
                 _refuse_if_deployed(run, name)
+            if not (request.source.is_template or request.source.identity or request.error):
+                request = launchable(run, request.named(name, {}), owner.labels())
+                if this_try.try_number > 1:
+                    # Staging takes a while, in which an earlier try's job can have shown up.
+                    continue
             progress.has_searched = True
             job = send(run, place, request.named(name, owner.labels()), seen)
     return job

@@ -53,7 +53,7 @@ def send(run: TaskRun, place: Place, request: LaunchRequest, seen: list[Job]) ->
     namesakes = {job.id for job in seen if job.name == request.job_name} | progress.over_quota
     pending = _new_pending(run, place, request.job_name).model_copy(
         update={
-            "checks": parameter_checks(request.parameters),
+            "checks": parameter_checks(request.sent_parameters),
             "earlier": earlier.unanswered[-_MOST_REQUESTS_SAVED:] if earlier else (),
             "namesakes": frozenset(namesakes | (earlier.namesakes if earlier else set())),
             "is_batch": request.is_flexrs,

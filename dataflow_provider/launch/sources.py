@@ -1,13 +1,19 @@
-"""What a launch runs: a Flex template or a classic one. Each knows its own API call."""
+"""What a launch runs: a template, a Python file or Beam YAML. Each knows its own API call."""
 
+import os
+import re
 from datetime import timedelta
 from typing import ClassVar
 
 from dataflow_provider.core import values
 from dataflow_provider.core.errors import InvalidInputError
 from dataflow_provider.core.job import STARTUP_LIMIT
+from dataflow_provider.core.masking import texts_in
 from dataflow_provider.core.record import Json
 from dataflow_provider.core.values import shown
+
+# Stands for the path of a pipeline that is given as text.
+INLINE_YAML = "the pipeline in yaml"
 
 
 class Source:
@@ -20,8 +26,24 @@ class Source:
     # The name of the request's field for an update's renamed steps.
     renames_field: ClassVar[str]
 
+    # Whether the user names a template, as opposed to a pipeline from which the provider makes the launch.
+    is_template: ClassVar[bool] = True
+    # Whether the launch sends the parameters. If not, they are in the template.
+    takes_parameters: ClassVar[bool] = True
+
     def __init__(self, path: str) -> None:
-        self.path = path
+        # As the user names it, and as it is launched.
+        self.path = self.template = path
+        # What a staged pipeline's own options add to the launch.
+        self.staged_environment: Json = {}
+        self.is_flexrs = False
+        # What tells one release from another. For a pipeline, it is empty until its files have been read.
+        self.identity = path if self.is_template else ""
+
+    @property
+    def options(self) -> dict[str, str]:
+        """Values of its own that can be secrets."""
+        return {}
 
     def request(self, launch: Json, *, validate_only: bool) -> tuple[str, Json | None, Json]:
         """The API method, query and body that launch this source with the parameters in `launch`."""
@@ -35,7 +57,7 @@ class FlexTemplate(Source):
     renames_field = "transformNameMappings"
 
     def request(self, launch: Json, *, validate_only: bool) -> tuple[str, Json | None, Json]:
-        body = {"launchParameter": launch | {"containerSpecGcsPath": self.path}, "validateOnly": validate_only}
+        body = {"launchParameter": launch | {"containerSpecGcsPath": self.template}, "validateOnly": validate_only}
         return "flexTemplates:launch", None, body
 
 
@@ -45,14 +67,50 @@ class ClassicTemplate(Source):
     renames_field = "transformNameMapping"
 
     def request(self, launch: Json, *, validate_only: bool) -> tuple[str, Json | None, Json]:
-        return "templates:launch", {"gcsPath": self.path, "validateOnly": validate_only}, launch
+        return "templates:launch", {"gcsPath": self.template, "validateOnly": validate_only}, launch
+
+
+class PythonFile(ClassicTemplate):
+    """A Beam pipeline in Python. It is staged as a classic template, anew for each job."""
+
+    is_template = takes_parameters = False
+
+    def __init__(
+        self, path: str, pipeline_options: Json, python: str | None, requirements: list[str], time_limit: timedelta
+    ) -> None:
+        super().__init__(path)
+        self.pipeline_options, self.python, self.requirements = pipeline_options, python, requirements
+        self.time_limit = time_limit
+
+    @property
+    def options(self) -> dict[str, str]:
+        return texts_in(self.pipeline_options)
+
+
+class YamlPipeline(FlexTemplate):
+    """A pipeline in Beam YAML, which Google's template runs. It is in the file at `path`, or else in `text`."""
+
+    is_template = False
+
+    def __init__(self, path: str | None, text: str | None, template: str | None) -> None:
+        super().__init__(path or INLINE_YAML)
+        self.text, self.template = text, template or ""
+
+
+def read_pipeline_path(value: object) -> str:
+    """A local file, or one in Cloud Storage."""
+    path = values.text(os.fspath(value) if isinstance(value, os.PathLike) else value)
+    if "\n" in path or "\0" in path:
+        raise InvalidInputError("must be a file's path, not what the file holds.")
+    return values.storage_path(path) if re.match(r"\w+:/", path) else path
 
 
 def read_template_path(value: object) -> str:
     path = values.text(value)
     if path.lower().endswith((".py", ".jar")):
         raise InvalidInputError(
-            f"is {shown(path)}, a pipeline's code. Dataflow launches a staged template: make one with "
+            f"is {shown(path)}, a pipeline's code. Launch a Python file with DataflowLaunchPythonOperator, or give it "
+            "to a deploy as py_file. Otherwise, Dataflow launches a staged template: make one with "
             "`gcloud dataflow flex-template build` (Flex) or by running the pipeline with --template_location "
             "(classic), and give the path of the file that this writes."
         )

@@ -18,6 +18,7 @@ from dataflow_provider.jobs.arguments import (
     StopArguments,
 )
 from dataflow_provider.launch.arguments import ClassicArguments, FlexArguments
+from dataflow_provider.launch.pipeline_arguments import PythonArguments, YamlArguments
 from dataflow_provider.operators.base import DataflowOperator, JobOperator
 from dataflow_provider.operators.launch import LaunchOperator, TemplateOperator
 
@@ -31,6 +32,8 @@ __all__ = [
     "DataflowJobCostOperator",
     "DataflowLaunchClassicTemplateOperator",
     "DataflowLaunchFlexTemplateOperator",
+    "DataflowLaunchPythonOperator",
+    "DataflowLaunchYamlOperator",
     "DataflowListJobMessagesOperator",
     "DataflowListJobsOperator",
     "DataflowMetricCheckOperator",
@@ -55,6 +58,25 @@ class DataflowLaunchClassicTemplateOperator(LaunchOperator):
     """
 
     arguments_class = ClassicArguments
+
+
+class DataflowLaunchPythonOperator(LaunchOperator):
+    """Launch a Beam pipeline from its Python file, as exactly one job however often the task is retried.
+
+    The file runs in a subprocess that only stages it as a classic template. Code after the pipeline may only wait,
+    log and print. Returns what `DataflowLaunchFlexTemplateOperator` returns.
+    """
+
+    arguments_class = PythonArguments
+
+
+class DataflowLaunchYamlOperator(LaunchOperator):
+    """Launch a pipeline in Beam YAML, as exactly one job however often the task is retried.
+
+    Returns what `DataflowLaunchFlexTemplateOperator` returns.
+    """
+
+    arguments_class = YamlArguments
 
 
 class DataflowDeployStreamingJobOperator(TemplateOperator[DeployArguments]):

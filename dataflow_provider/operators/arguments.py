@@ -13,7 +13,13 @@ from dataflow_provider.core.values import Unrendered
 from dataflow_provider.runtime import compat
 from dataflow_provider.runtime.arguments import OperatorArguments, TaskArguments
 from dataflow_provider.runtime.compat import CompatOperator
-from dataflow_provider.runtime.rendering import Renderer, json_as_mapping, mark_unrendered, placeholder_pattern
+from dataflow_provider.runtime.rendering import (
+    Renderer,
+    is_reference,
+    json_as_mapping,
+    mark_unrendered,
+    placeholder_pattern,
+)
 
 A = TypeVar("A", bound=TaskArguments)
 
@@ -68,7 +74,8 @@ class CheckedOperator(CompatOperator, Generic[A]):
         placeholder, literals = placeholder_pattern(dag), {}
         for name, value in given.items():
             with values.naming(name):
-                literal = literals[name] = mark_unrendered(value, placeholder)
+                is_rendered = cls.own_fields[name].is_template or is_reference(value)
+                literal = literals[name] = mark_unrendered(value, placeholder) if is_rendered else value
                 if isinstance(literal, Unrendered) and literal and (check := cls.own_fields[name].check_template):
                     check(literal, placeholder)
         cls.arguments_class(**read_each(cls.own_fields, literals)).check()
@@ -77,11 +84,12 @@ class CheckedOperator(CompatOperator, Generic[A]):
         renderer = Renderer(self.get_dag(), context, resolved_ids | self._ids_of_expanded_values())
         errors: dict[str, DataflowError] = {}
         for name in names:
-            field = self.own_fields[name]
+            field, value = self.own_fields[name], getattr(self, name)
+            is_rendered = field.is_template or is_reference(value)
             try:
                 with values.naming(name):
                     # A literal has been checked already, so `fit` leaves it as it is.
-                    setattr(self, name, field.fit(renderer.render(getattr(self, name), field.on_empty)))
+                    setattr(self, name, field.fit(renderer.render(value, field.on_empty) if is_rendered else value))
             except InvalidInputError as error:
                 errors[name] = error
             except (AirflowSkipException, AirflowFailException):

@@ -12,6 +12,7 @@ from dataflow_provider.core import values
 from dataflow_provider.core.arguments import OnEmpty
 from dataflow_provider.core.errors import DataflowError, InvalidInputError
 from dataflow_provider.core.job import Job
+from dataflow_provider.core.masking import texts_in
 from dataflow_provider.core.names import OWN_NAMES
 from dataflow_provider.core.record import Json
 from dataflow_provider.core.times import now
@@ -30,12 +31,18 @@ T = TypeVar("T", bound=TemplateArguments)
 
 # Two launches clash unless one of these differs.
 _NAME_AND_PLACE = ("job_name", "region", "project_id", "dataflow_conn_id")
+# For each argument that can hold secrets: its texts, by key.
+_TEXTS_OF: dict[str, Callable[[Any], dict[str, str]]] = {
+    "parameters": lambda value: strings_by_key(numbers_as_text(value)),
+    "pipeline_options": lambda value: texts_in(values.mapping(value)),
+    "variables": lambda value: texts_in({"variables": values.mapping(value)}),
+}
 
 
 class TemplateOperator(JobOperator[T]):
     """The base of the launches and of the deploy."""
 
-    template_fields_renderers = {"parameters": "json", "environment": "json", "labels": "json"}  # noqa: RUF012
+    template_fields_renderers = dict.fromkeys([*_TEXTS_OF, "environment", "labels"], "json") | {"yaml": "yaml"}
     _launches = True
     _shares_name_with_siblings = False
 
@@ -66,9 +73,10 @@ class TemplateOperator(JobOperator[T]):
             except Exception:
                 return None
 
-        for given in compat.argument_values(task, context, "parameters"):
-            for part in [{key: value} for key, value in given.items()] if isinstance(given, Mapping) else [given]:
-                yield attempt(lambda value: strings_by_key(numbers_as_text(value)), part, OnEmpty.REFUSE_NONE)
+        for name in _TEXTS_OF.keys() & cls.own_fields.keys():
+            for given in compat.argument_values(task, context, name):
+                for part in [{key: value} for key, value in given.items()] if isinstance(given, Mapping) else [given]:
+                    yield attempt(_TEXTS_OF[name], part, OnEmpty.REFUSE_NONE)
         for given in compat.argument_values(task, context, "environment"):
             yield attempt(lambda value: pipeline_options(values.mapping(value)), given, OnEmpty.ASK_READER)
 

@@ -43,7 +43,7 @@ def mark_unrendered(value: Any, placeholder: re.Pattern[str]) -> Any:
     def mark(leaf: Any) -> Any:
         if isinstance(leaf, str):
             return Unrendered(leaf) if placeholder.search(leaf) else leaf
-        return Unrendered() if _is_reference(leaf) else leaf
+        return Unrendered() if is_reference(leaf) else leaf
 
     if isinstance(value, Mapping) and (key := next((key for key in value if placeholder.search(str(key))), None)):
         raise InvalidInputError(f"has the key {values.shown(key)}, but only values are rendered. Use JSON text.")
@@ -65,7 +65,7 @@ class Renderer(NamedTuple):
         def render_leaf(leaf: Any) -> Any:
             if isinstance(leaf, str) and placeholder.search(leaf):
                 return self._render_text(leaf, on_empty, is_field=leaf is value)
-            return self._resolve(leaf, on_empty) if _is_reference(leaf) else leaf
+            return self._resolve(leaf, on_empty) if is_reference(leaf) else leaf
 
         return _map_leaves(value, render_leaf)
 
@@ -160,7 +160,7 @@ def _replace_none(environment: jinja2.Environment, nothing: _Nothing) -> None:
 def is_same_in_every_instance(value: Any, dag: Any, *, is_params_mapped: bool) -> bool:
     """Whether a literal or a template is sure to render alike for all the instances of a mapped task."""
     if not isinstance(value, str):
-        return not _is_reference(value)
+        return not is_reference(value)
     try:
         used = meta.find_undeclared_variables(compat.text_environment(dag).parse(_DATE_MACROS.sub("ds", value)))
     except jinja2.TemplateError:
@@ -177,7 +177,7 @@ def _advice(error: Exception) -> str:
     return ""
 
 
-def _is_reference(value: Any) -> bool:
+def is_reference(value: Any) -> bool:
     """An XComArg, a DAG param, `literal(...)`, or a function that Airflow calls to render the field."""
     return callable(value) or (hasattr(value, "resolve") and not hasattr(value, "__fspath__"))
 

@@ -69,11 +69,26 @@ class Clear(Record):
     try_number: int
 
 
+class Staged(Record):
+    """A Python file that has been staged as a classic template, from which no job has run yet."""
+
+    template: str
+    try_number: int
+    # `Source.identity`.
+    identity: str
+    is_streaming: bool
+    is_flexrs: bool = False
+    # The fields of the launch's environment that the pipeline's options stand for.
+    environment: Json
+
+
 class StoredRequest(Record):
     """A deploy's launch request, without the parameters and pipeline options, which can be secrets."""
 
     template: str
     is_flex: bool
+    # If not, `template` is the path of a Python file or of Beam YAML.
+    is_template: bool = True
     job_name: str
     environment: Json
     # Of the whole request, with its parameters.
@@ -95,6 +110,8 @@ class Handover(Record):
     drains: frozenset[str] = frozenset()
     # As last validated or sent.
     request: StoredRequest | None = None
+    # What `request` was staged as, until a job has been made from it.
+    staged: Staged | None = None
 
 
 class DeployedJob(Record):
@@ -152,6 +169,7 @@ class Progress(Record):
     run_started: datetime | None = None
     # Set while a launch may have made a job that has not been found.
     pending_launch: Annotated[PendingLaunch | None, stored_as("intent")] = None
+    staged: Staged | None = None
     has_searched: bool = False
     unanswered_launches: int = 0
     name_clashes: int = 0

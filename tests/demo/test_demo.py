@@ -56,6 +56,8 @@ def test_the_demo_shows_the_report_the_counters_and_the_alert(user):
         ("dropped_bad_amount", "1"),
         ("dropped_unpaid", "1"),
         ("orders_summed", "5"),
+        # From the Python file, and from YAML.
+        *[("Delhi", "1200"), ("Mumbai", "1500"), ("Pune", "2400")] * 2,
     ]
     assert re.search(r"sales-[\d-]+ +DONE.*task wait +success.*sales-audit +FAILED", output, re.DOTALL)
     assert "ValueError: Order A1006 has the amount 'bad_value'" in output.partition("\nThe alert\n")[2]

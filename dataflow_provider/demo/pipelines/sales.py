@@ -1,4 +1,4 @@
-"""Sum the paid orders by city. Made to be a Flex Template."""
+"""Sum the paid orders by city. It runs as it is, and as a Flex Template."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Apply a Python function, kept in Cloud Storage, to each line. Made to be a classic template."""
+"""Apply a Python function, kept in Cloud Storage, to each line. It runs as it is, and as a classic template."""
 
 from __future__ import annotations
 

@@ -1,0 +1,91 @@
+"""A streaming deploy of a Python file."""
+
+from pathlib import Path
+
+import pytest
+
+from dataflow_provider.emulator import Script
+from dataflow_provider.operators import DataflowDeployStreamingJobOperator
+from tests.launch.python.support import PIPELINE, TEMP, templates
+from tests.support.drive import Killer
+
+pytestmark = [pytest.mark.slow, pytest.mark.beam]
+
+STREAMS = PIPELINE.replace("beam.Create([1])", "beam.io.ReadFromPubSub(subscription='projects/shop-1/subscriptions/s')")
+
+
+@pytest.fixture
+def deploy(python_task):
+    def make(code=STREAMS, **arguments):
+        return python_task(code, None, kind=DataflowDeployStreamingJobOperator, stable_for=0, **arguments)
+
+    return make
+
+
+@pytest.fixture
+def old(dataflow):
+    return dataflow.add_job("sales", script=Script.streams(workers_after=0), state="RUNNING")
+
+
+@pytest.mark.parametrize(("strategy", "end"), [("update", "UPDATED"), ("overlap", "DRAINED")])
+def test_a_file_replaces_the_running_job(dataflow, deploy, old, strategy, end):
+    result = deploy(strategy=strategy).run().value
+
+    assert (result["action"], result["previousState"]) == ("replaced", f"JOB_STATE_{end}")
+    assert len(templates(dataflow)) == 1
+
+
+def test_once_the_drain_has_begun_a_retry_launches_what_was_validated(dataflow, deploy, old):
+    task = deploy(retries=1)
+    with Killer(dataflow, task).at("stop", carry_out=True):
+        assert task.run().died
+    Path(task.arguments["py_file"]).unlink()
+
+    assert task.run().value["previousState"] == "JOB_STATE_DRAINED"
+    assert [call.query["validateOnly"] for call in dataflow.calls("launch")][-1] == "false"
+    assert len(templates(dataflow)) == 1
+
+
+@pytest.mark.parametrize(("code", "said"), [("1 / 0", "ZeroDivisionError"), (PIPELINE, "is a batch pipeline")])
+def test_a_file_that_cannot_serve_drains_nothing(dataflow, deploy, old, code, said):
+    assert said in str(deploy(code).run().error)
+    assert dataflow.jobs == [old] and not dataflow.calls("stop")
+
+
+def test_skip_if_unchanged_goes_by_the_content_of_the_file_and_its_modules(dataflow, deploy, tmp_path):
+    variables = {}
+
+    def action(run_id, **arguments):
+        task = deploy(
+            "import rules\n" + STREAMS, skip_if_unchanged=True, run_id=run_id, variables=variables, **arguments
+        )
+        return task.run().value["action"]
+
+    (tmp_path / "rules.py").write_text("RULES = f'{__file__[:-9]}/rules.csv'")
+    (tmp_path / "rules.csv").write_text("1")
+    assert action("first") == "launched"
+    (tmp_path / "another_dag.py").write_text("")
+    assert action("same") == "unchanged" and len(templates(dataflow)) == 1
+    (tmp_path / "rules.csv").write_text("2")
+    assert action("data") == "replaced"
+    assert action("option", pipeline_options={"experiments": "one"}) == "replaced"
+
+
+def test_a_retry_records_the_parameters_that_were_staged_and_not_todays(dataflow, deploy, old):
+    variables = {}
+    task = deploy(retries=1, parameters={"table": "old"}, variables=variables)
+    with Killer(dataflow, task).at("launch", skip=1, carry_out=False):
+        assert task.run().died
+    task.arguments["parameters"] = {"table": "new"}
+
+    assert task.run().lines("goes on with the staged ones") and len(templates(dataflow)) == 1
+    again = deploy(run_id="next", parameters={"table": "new"}, skip_if_unchanged=True, variables=variables)
+    assert again.run().value["action"] == "replaced"
+
+
+def test_a_retry_after_a_failed_job_stages_anew(dataflow, deploy, old):
+    dataflow.add_template(f"{TEMP}/*", Script.fails("Out of memory", streaming=True, works=False), Script.streams())
+    task = deploy(retries=1)
+
+    assert "Out of memory" in str(task.run().error)
+    assert task.run().value and len({job.template for job in dataflow.jobs[1:]}) == 2
