@@ -1,6 +1,7 @@
 """The arguments of a streaming deploy."""
 
 import re
+from collections.abc import Mapping
 from datetime import timedelta
 
 from dataflow_provider.core import names, values
@@ -19,11 +20,28 @@ from dataflow_provider.launch.sources import (
 )
 
 DRAIN, UPDATE, OVERLAP = STRATEGIES = ("DRAIN", "UPDATE", "OVERLAP")
+# Each way to name a pipeline, with the arguments that go with it.
+_ARGUMENTS_OF = {
+    "template_path": (),
+    "yaml_file": ("yaml_file", "variables", "launch_options"),
+    "yaml": ("yaml", "variables", "launch_options"),
+    "template_spec_path": ("launch_options",),
+    "py_file": ("py_file", "pipeline_options", "python", "requirements"),
+}
 _ONLY_FOR = (
     ("pipeline_options", PythonFile, "py_file"),
     ("variables", YamlPipeline, "yaml_file or yaml"),
     ("launch_options", FlexTemplate, "a Flex template or Beam YAML"),
 )
+
+
+def meant_for_other_tasks(given: Mapping[str, object], default_args: Mapping[str, object]) -> set[str]:
+    """The arguments that came from `default_args`, and are for another kind of pipeline than the deploy has."""
+    shared = {name for name in given if name in default_args and given[name] == default_args[name]}
+    sources = [name for name in _ARGUMENTS_OF if given.get(name) is not None]
+    source = next((name for name in sources if name not in shared), next(iter(sources), None))
+    others = {name for names in _ARGUMENTS_OF.values() for name in names}
+    return shared & (others - set(_ARGUMENTS_OF[source])) if source else set()
 
 
 def _pattern(value: object) -> str:

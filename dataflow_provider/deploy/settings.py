@@ -58,6 +58,7 @@ def settled_request(run: TaskRun, arguments: DeployArguments) -> LaunchRequest:
         return request
     if not request.error and not _is_same_kind(stored, request.source):
         # Today's parameters would not suit the stored source.
+        progress.staged = None
         return replace(request, job_name=stored.job_name)
     if differs(stored, request):
         run.log.warning(

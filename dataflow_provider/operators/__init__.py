@@ -5,11 +5,11 @@ Each imports its operation when it runs, so that parsing a DAG does not load it.
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from dataflow_provider.checks.arguments import CostArguments, MetricCheckArguments
 from dataflow_provider.core.record import Json
-from dataflow_provider.deploy.arguments import DeployArguments
+from dataflow_provider.deploy.arguments import DeployArguments, meant_for_other_tasks
 from dataflow_provider.jobs.arguments import (
     JobArguments,
     ListJobsArguments,
@@ -90,6 +90,11 @@ class DataflowDeployStreamingJobOperator(TemplateOperator[DeployArguments]):
 
     arguments_class = DeployArguments
     is_deploy = True
+
+    def __init__(self, **kwargs: Any) -> None:
+        # Operators of other providers take `pipeline_options` and `requirements` too.
+        others = meant_for_other_tasks(kwargs, kwargs.get("default_args") or {})
+        super().__init__(**{name: value for name, value in kwargs.items() if name not in others})
 
     def run_operation(self, run: TaskRun, arguments: DeployArguments) -> Json:
         from dataflow_provider.deploy.run import deploy

@@ -198,3 +198,20 @@ PYTHON = {"py_file": "sales.py", "temp_location": "gs://shop/temp"}
 def test_a_wrong_argument_is_refused_when_the_dag_is_parsed(kind, arguments, said):
     with pytest.raises(InvalidInputError, match=said):
         kind(task_id="launch", job_name="sales", **arguments)
+
+
+def test_a_deploy_of_a_template_leaves_a_pipelines_default_args_to_other_tasks(dataflow, run_dag):
+    dataflow.add_template(TEMPLATE, Script.streams())
+    shared = {
+        "py_file": "other.py",
+        "pipeline_options": {"runner": "x"},
+        "requirements": "a.txt",
+        "variables": {"a": 1},
+    }
+    arguments = {"template_spec_path": TEMPLATE, "stable_for": 0, "poll_interval": 0.01}
+    with DAG("sales", default_args=shared) as dag:
+        DataflowDeployStreamingJobOperator(task_id="plain", job_name="plain", **arguments)
+        DataflowDeployStreamingJobOperator.partial(task_id="mapped", **arguments).expand(job_name=["mapped"])
+
+    assert run_dag(dag).state == "success"
+    assert [job.parameters for job in dataflow.jobs] == [{}, {}]
