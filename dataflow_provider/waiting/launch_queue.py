@@ -18,7 +18,7 @@ from dataflow_provider.core.times import now
 from dataflow_provider.waiting.conditions import HasRoom
 from dataflow_provider.waiting.message_log import Log
 from dataflow_provider.waiting.poller import first_round_in, watched_jobs
-from dataflow_provider.waiting.quota import Quota
+from dataflow_provider.waiting.quota import LONGEST_TICK, Quota
 
 # What a queue has learnt outlasts its last launch by this many poll intervals, as that one may be refused again.
 _POLLS_REMEMBERED = 60
@@ -46,7 +46,9 @@ class WaitingLaunch:
 
     @property
     def seconds_between_rounds(self) -> float:
-        return self.poll_interval.total_seconds() / (_URGENT_ROUNDS if self.condition.is_urgent else 1)
+        # In a triggerer, one list serves the whole queue, and a job could start and end within a long poll.
+        interval = min(self.poll_interval, LONGEST_TICK) if self.is_in_triggerer else self.poll_interval
+        return interval.total_seconds() / (_URGENT_ROUNDS if self.condition.is_urgent else 1)
 
     def report(self, ahead: int, list_error: str) -> None:
         """Log how many launches are ahead, each time that this has changed by a quarter."""

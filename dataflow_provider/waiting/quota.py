@@ -21,7 +21,7 @@ _MINUTE = timedelta(minutes=1)
 _LAUNCHES_A_MINUTE = 50
 
 # The queue counts time in ticks. A tick is the poll interval, but no longer than the default one.
-_LONGEST_TICK = timedelta(seconds=10)
+LONGEST_TICK = timedelta(seconds=10)
 _RESERVED_TICKS = 12
 _RATE_PAUSE_TICKS = 6
 _FIRST_PROBE_TICKS = 3
@@ -81,7 +81,7 @@ class Quota:
         self._paused_until = EPOCH
 
     def learn_refusal(self, launch: HasRoom, poll: timedelta) -> None:
-        name, last, tick = launch.job_name, self._refusal, min(poll, _LONGEST_TICK)
+        name, last, tick = launch.job_name, self._refusal, min(poll, LONGEST_TICK)
         if name in self._probes.names:
             self._probes.names = set()
         if launch.is_rate_limited:
@@ -120,7 +120,7 @@ class Quota:
 
     def admit(self, waiting: Sequence[HasRoom], now: datetime, poll: timedelta) -> int:
         """How many of the launches, which are in order, go now."""
-        tick = min(poll, _LONGEST_TICK)
+        tick = min(poll, LONGEST_TICK)
         # Nothing has explained these refusals, so their slots do not exist.
         self._limit -= min(self._limit, sum(each.is_refused and each.until <= now for each in self._reserved))
         self._reserved = [each for each in self._reserved if each.until > now]

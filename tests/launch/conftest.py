@@ -15,7 +15,7 @@ def new_task(dataflow, unkind, deferrable):
     """`new_task(script, ...)` is a waiting launch, whose jobs follow these scripts."""
     if unkind:
         # A job that no list shows is found once it leaves the queue, as a real one does within minutes.
-        dataflow.after("list", lambda _: leave_the_queue(dataflow), skip=24, times=None)
+        dataflow.after("list", lambda _: leave_the_queue(dataflow), skip=40, times=None)
 
     def make(*scripts, **arguments):
         if scripts:

@@ -134,7 +134,7 @@ def test_it_makes_progress_while_lists_fail(small):
 
 @pytest.mark.parametrize("wait", [True, False])
 def test_jobs_that_are_shorter_than_the_poll_free_their_slots(small, wait):
-    assert Backfill(small, 20, minutes=4, wait=wait, poll_interval=300).run().time_against_ideal <= 1.7
+    assert Backfill(small, 20, minutes=4, wait=wait, poll_interval=300).run().time_against_ideal <= 1.1
 
 
 def test_a_deploy_does_not_sleep_out_the_slow_poll_of_the_queue(small):

@@ -8,6 +8,7 @@ so a branch counts whether or not it would be taken. Like `wrapper.py`, this run
 from __future__ import annotations
 
 import ast
+import functools
 import inspect
 import linecache
 import re
@@ -122,8 +123,9 @@ def _rest_of(reader: Any, statement: Any, callee: str, returned: Any) -> Iterato
 def _frame_names(call: ast.Call, function: Any) -> tuple[str, ...]:
     """The names that the frame of this call could have. A decorator gives it another than the function's."""
     written = _dotted(call.func).rpartition(".")[2]
-    if code := getattr(getattr(function, "func", function), "__code__", None):
-        return written, code.co_name
+    function = function.func if isinstance(function, functools.partial) else function
+    if inspect.isfunction(function) or inspect.ismethod(function):
+        return written, function.__code__.co_name
     if isinstance(function, type):
         return () if function.__module__ == "builtins" else ("__init__",)
     return () if inspect.isbuiltin(function) else (written, "__call__")

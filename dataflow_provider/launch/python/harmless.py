@@ -178,12 +178,12 @@ class Harmless:
 
     def _is_harmless(self, function: Any, call: ast.Call | None) -> bool:
         owner = getattr(function, "__self__", None)
-        module = getattr(owner if isinstance(owner, type) else function, "__module__", None) or ""
+        module = str(getattr(owner if isinstance(owner, type) else function, "__module__", ""))
         name = f"{module}.{getattr(function, '__name__', '')}"
         if name in _PRINTS:
             files = [each.value for each in (call.keywords if call else ()) if each.arg in ("file", "stream")]
             return all(dotted(file) in ("sys.stdout", "sys.stderr") for file in files)
-        code = getattr(function, "__code__", None)
+        code = function.__code__ if inspect.isfunction(function) or inspect.ismethod(function) else None
         if code and self._is_readable(code.co_filename) and not _is_within(module, _MODULES):
             return call is not None and self._is_harmless_function(function, call)
         return name in _FUNCTIONS or isinstance(owner, _PLAIN_TYPES) or _is_within(module, _MODULES)
