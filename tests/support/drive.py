@@ -262,7 +262,7 @@ class Task:
             return told
 
         def rows(**_):
-            return [SimpleNamespace(state=state())]
+            return [SimpleNamespace(state=state(), start_date=None)]
 
         def task_states(**_):
             task_id, index = self._identity["task_id"], self._identity["map_index"]
