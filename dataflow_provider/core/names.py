@@ -30,6 +30,11 @@ def digest(*parts: object, length: int = 20) -> str:
     return hashlib.sha256(json.dumps(parts, default=str).encode()).hexdigest()[:length]
 
 
+def slow_digest(text: str, *, salt: str) -> str:
+    """A digest of what can hold secrets. It is slow to compute, so that they cannot be guessed from it."""
+    return hashlib.scrypt(text.encode(), salt=salt.encode(), n=2**13, r=8, p=1, dklen=16).hex()
+
+
 def job_name(value: object) -> str:
     """Read a literal name for a new job. It is used as given, so it must follow Dataflow's rule."""
     name = text(value)

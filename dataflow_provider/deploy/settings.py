@@ -1,7 +1,6 @@
 """Keep a deploy's launch request the same once it was validated or sent, however its templates render later."""
 
 import copy
-import hashlib
 import json
 from collections.abc import Mapping
 from contextlib import suppress
@@ -9,7 +8,7 @@ from dataclasses import replace
 
 from dataflow_provider.api.client import DataflowClient
 from dataflow_provider.core import errors
-from dataflow_provider.core.names import fitted_job_name
+from dataflow_provider.core.names import fitted_job_name, slow_digest
 from dataflow_provider.core.record import Json
 from dataflow_provider.deploy.arguments import DRAIN, DeployArguments
 from dataflow_provider.launch.environment import PIPELINE_OPTIONS
@@ -21,11 +20,10 @@ from dataflow_provider.runtime.task_run import TaskRun
 
 
 def settings_digest(request: LaunchRequest) -> str:
-    """A digest of the request, for a label. It is slow to compute, as parameters can be secrets."""
+    """A digest of the request, for a label. Its parameters can be secrets."""
     source, salt = request.source, fitted_job_name(request.job_name)
     settings = [source.identity, isinstance(source, FlexTemplate), request.parameters, request.environment]
-    text = json.dumps(settings, sort_keys=True)
-    return hashlib.scrypt(text.encode(), salt=salt.encode(), n=2**13, r=8, p=1, dklen=16).hex()
+    return slow_digest(json.dumps(settings, sort_keys=True), salt=salt)
 
 
 def to_store(request: LaunchRequest) -> StoredRequest:

@@ -1,7 +1,8 @@
 """Read a pipeline's files from the folder that it is in, be that local or in Cloud Storage."""
 
 import posixpath
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import islice
 from pathlib import Path
 
 from dataflow_provider.api.client import DataflowClient
@@ -58,7 +59,7 @@ class Folder:
         found: list[str] = []
         async for page in client.object_pages(self._run.place, f"{path}/"):
             names = (each for each in page if not any(map(_is_generated, each.removeprefix(path).split("/")[1:])))
-            found = _at_most(iter([*found, *names]), path)
+            found = _at_most([*found, *names], path)
         return found
 
 
@@ -74,8 +75,8 @@ def _local_files(path: Path) -> Iterator[str]:
             yield from () if _is_generated(child.name) else _local_files(child)
 
 
-def _at_most(paths: Iterator[str], folder: str) -> list[str]:
-    found = [path for path, _ in zip(paths, range(_MOST_FILES + 1), strict=False)]
+def _at_most(paths: Iterable[str], folder: str) -> list[str]:
+    found = list(islice(paths, _MOST_FILES + 1))
     if len(found) > _MOST_FILES:
         raise InvalidInputError(f"{folder} has over {_MOST_FILES:,} files. Give the pipeline a folder of its own.")
     return found

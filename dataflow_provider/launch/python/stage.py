@@ -14,7 +14,7 @@ from dataflow_provider.api.settings import is_loopback
 from dataflow_provider.core.errors import InvalidInputError, StagingError
 from dataflow_provider.core.failure import Failure
 from dataflow_provider.core.masking import without_values
-from dataflow_provider.core.names import digest, fitted_job_name
+from dataflow_provider.core.names import digest, fitted_job_name, slow_digest
 from dataflow_provider.core.record import Json
 from dataflow_provider.core.text import one_line, without_middle
 from dataflow_provider.core.times import now
@@ -57,8 +57,7 @@ def _identity(folder: Folder, source: PythonFile) -> str:
     options = sorted(item for item in source.pipeline_options.items() if item[0] not in FILE_OPTIONS)
     named = sorted(source.pipeline_options.keys() & FILE_OPTIONS)
     # Options can be secrets, and this is stored.
-    salt = digest(files, named, source.python, source.requirements).encode()
-    return hashlib.scrypt(json.dumps(options).encode(), salt=salt, n=2**13, r=8, p=1, dklen=16).hex()
+    return slow_digest(json.dumps(options), salt=digest(files, named, source.python, source.requirements))
 
 
 def stage(run: TaskRun, source: PythonFile, request: LaunchRequest, labels: Mapping[str, str]) -> Staged:
