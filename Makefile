@@ -73,11 +73,8 @@ chaos: $(VENV)/installed
 	$(UV) pip install --quiet --python $(VENV) --constraints $(CONSTRAINTS) --group chaos
 	$(BIN)/python -m tests.chaos --seed $(SEED) --days $(DAYS) $(ARGS)
 
-# In an environment of its own, so that the tests go on running without the Beam provider.
-bench: | $(UV)
-	$(UV) venv --quiet --allow-existing --python .venv-uv/bin/python $(VENV)-bench
-	$(UV) pip install --quiet --python $(VENV)-bench --constraints $(CONSTRAINTS) --editable ".[demo]" --group dev --group bench
-	$(VENV)-bench/bin/python -m benchmarks $(ARGS)
+bench: $(VENV)/installed
+	$(BIN)/python -m benchmarks $(ARGS)
 
 lint: $(VENV)/installed
 	$(BIN)/ruff check .
@@ -86,7 +83,7 @@ lint: $(VENV)/installed
 
 constraints: | $(UV)
 	$(UV) pip compile --quiet pyproject.toml constraints/airflow-$(AIRFLOW).in --all-extras \
-		--group dev --group chaos $(if $(filter 3.3,$(AIRFLOW)),--group bench --group ui) \
+		--group dev --group chaos $(if $(filter 3.3,$(AIRFLOW)),--group ui) \
 		--universal --python-version 3.10 --no-header --no-annotate --output-file $(CONSTRAINTS) $(ARGS)
 
 $(UV):
