@@ -2,24 +2,20 @@
 
 from __future__ import annotations
 
-from datetime import datetime, timedelta
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any
 
-from airflow.providers.common.compat.sdk import AirflowSensorTimeout, AirflowSkipException, BaseSensorOperator, conf
+from airflow.providers.common.compat.sdk import conf
 
 from dataflow_provider.checks.arguments import MetricCheckArguments
-from dataflow_provider.core.errors import DataflowError, InvalidInputError, WaitTimeoutError
+from dataflow_provider.core.errors import InvalidInputError
 from dataflow_provider.core.record import Json
-from dataflow_provider.core.times import Duration, earliest, now
+from dataflow_provider.core.times import Duration
 from dataflow_provider.jobs.arguments import WaitForJobArguments
 from dataflow_provider.operators.arguments import A
-from dataflow_provider.operators.base import JobOperator
-from dataflow_provider.runtime import compat
-from dataflow_provider.runtime.arguments import Mode
+from dataflow_provider.operators.sensor import JobSensor
 
 if TYPE_CHECKING:
     from dataflow_provider.runtime.task_run import TaskRun
-    from dataflow_provider.waiting.loop import Wait
 
 __all__ = ["DataflowJobSensor", "DataflowMetricSensor"]
 
@@ -46,7 +42,7 @@ def _one_interval(poll: Duration | None, poke: Duration | None, default_args: di
     return poke
 
 
-class DataflowSensor(JobOperator[A], BaseSensorOperator):
+class DataflowSensor(JobSensor[A]):
     """Arguments of the sensors. `soft_fail` skips the task on its timeout only. `mode="reschedule"` is used
     in place of deferring.
 
@@ -74,27 +70,6 @@ class DataflowSensor(JobOperator[A], BaseSensorOperator):
     def partial(cls, **kwargs: Any) -> Any:
         _refuse_unsupported(kwargs)
         return super().partial(**kwargs)
-
-    def _started(self, context: Any) -> datetime:
-        return (self.reschedule and compat.first_poke(context)) or now()
-
-    def _mode(self, deferrable: bool) -> Mode:
-        return Mode.RESCHEDULE if self.reschedule else super()._mode(deferrable)
-
-    def _suspend(self, run: TaskRun, wait: Wait) -> NoReturn:
-        if self.reschedule:
-            soonest = now() + (timedelta() if compat.is_dag_test(run.context["ti"]) else compat.SHORTEST_ABSENCE)
-            due = max(earliest(wait.not_before, wait.deadline) or soonest, soonest)
-            raise compat.AirflowRescheduleException(due)  # type: ignore[no-untyped-call]
-        super()._suspend(run, wait)
-
-    def _is_skipped_for(self, error: DataflowError) -> bool:
-        return self.soft_fail and type(error) is WaitTimeoutError
-
-    def _raise_for_airflow(self, error: DataflowError) -> NoReturn:
-        if type(error) is WaitTimeoutError:
-            raise (AirflowSkipException if self.soft_fail else AirflowSensorTimeout)(str(error)) from None
-        super()._raise_for_airflow(error)
 
 
 class DataflowJobSensor(DataflowSensor[WaitForJobArguments]):

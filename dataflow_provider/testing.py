@@ -31,7 +31,7 @@ _THE_USERS_OWN = (
 
 @pytest.fixture
 def dataflow(tmp_path_factory: pytest.TempPathFactory, monkeypatch: pytest.MonkeyPatch) -> Iterator[Emulator]:
-    """A new emulator, with the connection ``dataflow_default`` pointing at it."""
+    """A new emulator, with the connections ``dataflow_default`` and ``google_cloud_default`` pointing at it."""
     # Not before now, since importing Airflow makes it choose its database.
     from airflow.providers.common.compat.sdk import conf
 
@@ -46,6 +46,7 @@ def dataflow(tmp_path_factory: pytest.TempPathFactory, monkeypatch: pytest.Monke
     mend_dag_test()
     with Emulator(root=tmp_path_factory.mktemp("gs")) as emulator:
         monkeypatch.setenv("AIRFLOW_CONN_DATAFLOW_DEFAULT", emulator.connection())
+        monkeypatch.setenv("AIRFLOW_CONN_GOOGLE_CLOUD_DEFAULT", emulator.google_connection())
         yield emulator
 
 

@@ -19,11 +19,11 @@ from dataflow_provider.core.job import STARTUP_LIMIT, Job, left_running
 from dataflow_provider.core.masking import Mask
 from dataflow_provider.core.record import Json
 from dataflow_provider.core.times import now
-from dataflow_provider.launch.cancel_on_kill import WANTS_ITS_JOB, cancel_job
+from dataflow_provider.launch.cancel_on_kill import cancel_job, wants_its_job
 from dataflow_provider.runtime import compat
 from dataflow_provider.runtime.connections import load_settings_async
 from dataflow_provider.runtime.stored import Progress
-from dataflow_provider.runtime.xcoms import JOB_KEY
+from dataflow_provider.runtime.xcoms import FAILURE_KEY, GOOGLE_JOB_ID_KEY, JOB_KEY
 from dataflow_provider.waiting.conditions import Reaches
 from dataflow_provider.waiting.loop import Wait, WaitLoop
 from dataflow_provider.waiting.outcome import Outcome
@@ -36,6 +36,7 @@ _CLEANUP_SECONDS = 30
 # A try is on its way, but could still be called off before it has seen the job.
 _BETWEEN_TRIES = ("scheduled", "queued", "up_for_retry")
 _BETWEEN_TRIES_SECONDS = 2
+_PUSHED_AT_THE_END = (GOOGLE_JOB_ID_KEY, FAILURE_KEY)
 
 _parse_locks: WeakKeyDictionary[asyncio.AbstractEventLoop, asyncio.Lock] = WeakKeyDictionary()
 
@@ -60,8 +61,7 @@ class DataflowTrigger(BaseTrigger):
         self.conn_id = conn_id
         self.request_timeout = request_timeout
         self.impersonation_chain = tuple(impersonation_chain)
-        # Packed, as a triggerer holds thousands of these for hours.
-        self._packed = zlib.compress(json.dumps([wait, progress]).encode())
+        self._packed = _pack(wait, progress)
         self.cancel_on_kill = cancel_on_kill
         self._cancelling: asyncio.Task[None] | None = None
 
@@ -146,12 +146,20 @@ class DataflowTrigger(BaseTrigger):
         try:
             while (state := await self._ask_airflow(compat.task_state)) in _BETWEEN_TRIES and now() < give_up_at:  # noqa: ASYNC110
                 await asyncio.sleep(_BETWEEN_TRIES_SECONDS)
+            if state in ("success", "failed"):
+                await self._ask_airflow(self._forget_kill_if_ended_by_itself)
         except Exception as error:
             self.log.warning("The task's state could not be read (%r), so its job was left alone.", error)
             return False
-        if state in WANTS_ITS_JOB:
+        if is_wanted := wants_its_job(state, self.progress.get("streamingOnKill", "")):
             self.log.info("This trigger was stopped while the task is %s, so it left the job alone.", state)
-        return state not in WANTS_ITS_JOB
+        return not is_wanted
+
+    def _forget_kill_if_ended_by_itself(self, ti: Any) -> None:
+        """A triggerer that has stalled sees a task that has finished without it as one that a user has marked."""
+        key, progress = compat.key_of(ti), self.progress
+        if progress.get("streamingOnKill") and any(compat.read_xcom(key, name) for name in _PUSHED_AT_THE_END):
+            self._packed = _pack(self.wait, progress | {"streamingOnKill": ""})
 
     async def _is_current(self) -> bool:
         """Whether the task still waits on this trigger. A triggerer that has stalled does not know otherwise."""
@@ -188,6 +196,11 @@ class DataflowTrigger(BaseTrigger):
 
     def _client(self, poller: SharedPoller) -> DataflowClient:
         return DataflowClient(poller.transport, request_timeout=self.request_timeout)
+
+
+def _pack(wait: Json, progress: Json) -> bytes:
+    """A triggerer holds thousands of these for hours."""
+    return zlib.compress(json.dumps([wait, progress]).encode())
 
 
 def _build_schemas() -> None:

@@ -71,8 +71,13 @@ class DataflowClient:
         call = _get_job(job)
         return _job_in(await self._send(call), call)
 
+    async def get_job_json(self, job: Job) -> Json:
+        """Get the job as Dataflow writes it."""
+        _job_in(body := await self._send(call := _get_job(job)), call)
+        return body
+
     async def get_runtime_params(self, job: Job) -> RuntimeParams:
-        return RuntimeParams.model_validate((await self._send(_get_job(job))).get("runtimeUpdatableParams", {}))
+        return RuntimeParams.model_validate((await self.get_job_json(job)).get("runtimeUpdatableParams", {}))
 
     async def update_runtime_params(self, job: Job, changes: RuntimeParams) -> None:
         query = {"updateMask": ",".join(f"runtime_updatable_params.{name}" for name in changes.fields)}
@@ -129,13 +134,19 @@ class DataflowClient:
         self, job: Job, since: datetime | None = None, keep: Callable[[Metric], bool] = lambda _: True
     ) -> tuple[list[Metric], str]:
         """The job's metrics, each once, and the time that they are of. A job can have hundreds of thousands."""
-        action, path = f"read the metrics of job {job.id}", f"{_job_path(job)}/metrics"
-        call = Call(action, job.place, "dataflow.metrics.get", "GET", path, _query(startTime=since))
-        answer = await self._send(call._replace(object_hook=metrics_hook(keep)))
+        answer = await self._send(_get_metrics(job, since)._replace(object_hook=metrics_hook(keep)))
         return answer.get("metrics", []), answer.get("metricTime", "")
 
+    async def get_metrics_json(self, job: Job) -> list[Json]:
+        """The job's metrics as Dataflow writes them, the tentative ones too."""
+        return list((await self._send(_get_metrics(job, None))).get("metrics", []))
+
     def message_pages(
-        self, job: Job, importance: str = messages.ERROR, since: datetime | None = None, until: datetime | None = None
+        self,
+        job: Job,
+        importance: str | None = messages.ERROR,
+        since: datetime | None = None,
+        until: datetime | None = None,
     ) -> AsyncIterator[Json]:
         """List the job's messages, oldest first."""
         action, path = f"read the messages of job {job.id}", f"{_job_path(job)}/messages"
@@ -201,6 +212,11 @@ class DataflowClient:
 def _get_job(job: Job) -> Call:
     # The default view: JOB_VIEW_ALL is huge, and is refused for a job that failed to start.
     return Call(f"get job {job.id}", job.place, "dataflow.jobs.get", "GET", _job_path(job))
+
+
+def _get_metrics(job: Job, since: datetime | None) -> Call:
+    action, path = f"read the metrics of job {job.id}", f"{_job_path(job)}/metrics"
+    return Call(action, job.place, "dataflow.metrics.get", "GET", path, _query(startTime=since))
 
 
 def _job_in(body: Json, call: Call) -> Job:

@@ -44,6 +44,8 @@ class OnEmpty(Enum):
     REFUSE = auto()
     # An empty string is a valid value.
     REFUSE_NONE = auto()
+    # As REFUSE_NONE, and a list or a mapping is filled in wherever Airflow would fill it in.
+    REFUSE_ONLY_NONE = auto()
     # If the placeholder is the whole value, the argument's reader decides whether that means "not given".
     ASK_READER = auto()
 

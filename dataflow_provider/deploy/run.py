@@ -194,11 +194,7 @@ class _Deploy:
         """Launch the new job. After a launch that got no answer, use its name again, so that a second gets a 409."""
         run, pending = self.run, self._progress.pending_launch
         is_update = old is not None and self.arguments.strategy == UPDATE
-        if pending and is_update:
-            # An update is sent under a name that is held, so no 409 would stop a second one.
-            if now() < pending.sent_at + self.request.source.unlisted_for:
-                return run.pause("The last update may have made a job that Dataflow does not list yet.")
-        elif pending and self._state.name in (pending.job_name, pending.job_name.rpartition("-")[0]):
+        if pending and not is_update and self._state.name in (pending.job_name, pending.job_name.rpartition("-")[0]):
             is_held = pending.job_name in self._state.plan.namesakes.taken_names or (
                 old and old.name == pending.job_name
             )

@@ -87,6 +87,11 @@ class Emulator:
         kept = {name: value for name, value in extra.items() if value is not None}
         return json.dumps({"conn_type": "dataflow", "extra": kept})
 
+    def google_connection(self) -> str:
+        """The value of ``AIRFLOW_CONN_GOOGLE_CLOUD_DEFAULT``. It has no credentials, so no other task can use any."""
+        extra = {"project": self.project_id, "region": self.region, "endpoint": self.url, "is_anonymous": True}
+        return json.dumps({"conn_type": "google_cloud_platform", "extra": extra})
+
     def path(self, uri: str) -> Path:
         """The local file for a ``gs://`` path. Its folder is made, so that it can be written at once."""
         path = local_path(self.root, uri)
@@ -101,6 +106,7 @@ class Emulator:
         """Each job of this template takes the next script, and the last one repeats.
 
         A ``uri`` that ends in ``*`` stands for every path that starts as it does, such as those of staged files.
+        A Flex launch that holds its ``containerSpec`` takes the template whose ``uri`` is the spec's image.
         ``kind`` (``flex`` or ``classic``) makes the other kind of launch fail.
         """
         with self._clock.current():
@@ -270,7 +276,8 @@ def serve(root: Path, port: int, *, unkind: bool = False) -> None:
         print(
             f"The Dataflow emulator is at {dataflow.url}. Ctrl-C stops it.\n"
             f"gs://BUCKET/NAME is {dataflow.root / 'BUCKET' / 'NAME'}. To connect Airflow:\n\n"
-            f"export AIRFLOW_CONN_DATAFLOW_DEFAULT='{dataflow.connection()}'",
+            f"export AIRFLOW_CONN_DATAFLOW_DEFAULT='{dataflow.connection()}'\n"
+            f"export AIRFLOW_CONN_GOOGLE_CLOUD_DEFAULT='{dataflow.google_connection()}'  # for drop_in",
             flush=True,
         )
         threading.Event().wait()

@@ -27,7 +27,8 @@ class Launch:
     @classmethod
     def flex(cls, body: Json) -> Launch:
         fields = body.get("launchParameter", {})
-        return cls._of("flex", fields.get("containerSpecGcsPath", ""), fields, body.get("validateOnly", False))
+        template = fields.get("containerSpecGcsPath") or fields.get("containerSpec", {}).get("image", "")
+        return cls._of("flex", template, fields, body.get("validateOnly", False))
 
     @classmethod
     def classic(cls, query: Json, body: Json) -> Launch:

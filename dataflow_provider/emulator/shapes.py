@@ -48,6 +48,7 @@ FLEX_BODY: Json = {
     "validateOnly": bool,
     "launchParameter": {
         **_LAUNCH,
+        "containerSpec": {"image": str, "sdkInfo": {"language": str, "version": str}},
         "containerSpecGcsPath": str,
         "environment": _FLEX_ENVIRONMENT,
         "launchOptions": TEXT_MAP,

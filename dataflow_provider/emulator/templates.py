@@ -19,7 +19,8 @@ class Templates:
         self._launches: Counter[str] = Counter()
 
     def add(self, uri: str, behaviours: Sequence[Script | Pipeline], kind: str | None) -> None:
-        local_path(self._root, uri)
+        if "://" in uri or "." not in uri.partition("/")[0]:  # Or else it is an image, which starts with a host.
+            local_path(self._root, uri)
         if kind not in (None, "flex", "classic"):
             raise ValueError(f"A template's kind is 'flex' or 'classic', not {kind!r}.")
         if not all(isinstance(behaviour, Script | Pipeline) for behaviour in behaviours):

@@ -12,7 +12,7 @@ from dataflow_provider.runtime.arguments import TaskArguments, read_importance
 _SOONEST_FORCE_CANCEL = timedelta(minutes=30)
 
 
-def _states(value: object) -> tuple[str, ...]:
+def read_states(value: object) -> tuple[str, ...]:
     if isinstance(value, str):
         value = value.split(",")
     if value is not None and not value:
@@ -61,7 +61,7 @@ class JobArguments(TaskArguments):
 class WaitForJobArguments(JobArguments):
     """:param until: A state or several. By default DONE for a batch job and RUNNING for a streaming one."""
 
-    until: tuple[str, ...] = argument(_states)
+    until: tuple[str, ...] = argument(read_states)
 
 
 class StopArguments(JobArguments):
@@ -152,3 +152,23 @@ class ListJobsArguments(TaskArguments):
     job_type: str | None = argument(optional(one_of("JOB_TYPE_", [BATCH, STREAMING])))
     older_than: timedelta | None = argument(optional(values.duration))
     max_items: int = argument(values.whole_number(1, 1000), 100)
+
+
+class StopAllArguments(TaskArguments):
+    """Arguments of a stop of one job, or of all whose names start alike. Only the drop-in operator has it."""
+
+    job_id: JobChoice | None = argument(optional(names.job_id))
+    name_prefix: str | None = argument(optional(values.text))
+    # For streaming jobs. A batch job is cancelled.
+    requested_state: str = argument(one_of(states.PREFIX, [states.CANCELLED, states.DRAINED]), REQUIRED)
+    wait: bool = argument(values.flag, True)
+
+    @property
+    def job(self) -> JobChoice | None:
+        return self.job_id
+
+
+class PollArguments(JobArguments):
+    """Arguments of a wait until a function accepts what a job reports. Only the drop-in sensors have it."""
+
+    fail_on_terminal_state: bool = argument(values.flag, True)

@@ -131,7 +131,9 @@ def _known(run: TaskRun, choice: JobChoice) -> Job | None:
 
 def _launched_in_this_run(run: TaskRun, choice: JobChoice) -> Job | None:
     names = (choice.name, fitted_job_name(choice.name))
-    for launch in upstream.find_launches(run.context, lambda job: job.name in names and job.place == run.place):
+    for launch in upstream.find_launches(run.context, lambda job: job.place == run.place):
+        if launch.job.name not in names and launch.name not in names:
+            continue
         job = read_about(run, launch.job, functools.partial(DataflowClient.get_job, job=launch.job))
         if not job.has_ended:
             return job

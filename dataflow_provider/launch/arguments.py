@@ -24,6 +24,8 @@ from dataflow_provider.runtime.arguments import TaskArguments
 
 T = TypeVar("T")
 
+_NOT_IN_EVERY_REQUEST = ("launch_options", "update", "transform_name_mapping")
+
 
 def strings_by_key(value: object) -> dict[str, str]:
     found = values.mapping(value)
@@ -120,8 +122,11 @@ class TemplateArguments(TaskArguments):
         read_shared, on_empty=OnEmpty.ASK_READER, fit=_fitted_shared_settings, is_public=False
     )
 
+    # Whether the request may have options that replace a job, or the job's labels.
+    may_replace = False
+
     def check(self) -> None:
-        checked_environment(vars(self), self.source)
+        checked_environment(vars(self), self.source, may_replace=self.may_replace)
 
     @property
     def source(self) -> Source | None:
@@ -131,9 +136,9 @@ class TemplateArguments(TaskArguments):
     @cached_property
     def request(self) -> LaunchRequest:
         assert self.source is not None
-        settings = checked_environment(vars(self), self.source)
-        launch_options = vars(self).get("launch_options", {})
-        return LaunchRequest(self.source, self.job_name or "", self._parameters, settings, launch_options)
+        settings = checked_environment(vars(self), self.source, may_replace=self.may_replace)
+        more = {name: value for name, value in vars(self).items() if name in _NOT_IN_EVERY_REQUEST}
+        return LaunchRequest(self.source, self.job_name or "", self._parameters, settings, **more)
 
     @property
     def _parameters(self) -> dict[str, str]:
@@ -141,9 +146,18 @@ class TemplateArguments(TaskArguments):
 
 
 class LaunchArguments(TemplateArguments):
+    # A launch's other choices. Only the drop-in operators make them arguments.
+    # Whether the name gets a suffix, which is the same for every try of the task.
+    append_job_name: bool = False
+    # What `wait` waits for: the fields of `Reaches`.
+    until: tuple[str, ...] = ()
+    job_type: str | None = None
+    # Whether the job is left alone, whatever becomes of the task.
+    leaves_job: bool = False
+
     @property
     def cancel_on_kill(self) -> bool:
-        return self.wait and not self.validate_only
+        return self.wait and not self.validate_only and not self.leaves_job
 
     @property
     def timeout_starts_with_job(self) -> bool:

@@ -2,6 +2,8 @@
 
 Airflow has no one event for that. The trigger, the worker and the failure callback each notice some of the cases, and
 all of them call `cancel_job`. A worker that can still defer waits for the same condition in `cancel_after_timeout`.
+
+A launch with `streaming_on_kill` has a streaming job stopped too, but only by a user's action or `execution_timeout`.
 """
 
 import logging
@@ -11,9 +13,10 @@ from typing import Any
 
 from dataflow_provider.api.bridge import run_blocking
 from dataflow_provider.api.client import DataflowClient
+from dataflow_provider.core import states
 from dataflow_provider.core.errors import DataflowError
 from dataflow_provider.core.failure import Failure
-from dataflow_provider.core.job import STARTUP_LIMIT, Job
+from dataflow_provider.core.job import STARTUP_LIMIT, Job, Place, left_running
 from dataflow_provider.core.labels import LAUNCH_LABEL
 from dataflow_provider.core.record import Json
 from dataflow_provider.core.times import now
@@ -24,18 +27,24 @@ from dataflow_provider.runtime.task_run import TaskRun
 from dataflow_provider.runtime.task_state import progress_from_xcom
 from dataflow_provider.runtime.task_try import base_url_digest, is_another_airflows
 from dataflow_provider.runtime.xcoms import FAILURE_KEY, JOB_KEY
-from dataflow_provider.waiting.conditions import Appears, Cancels, CancelsIfBatch, Condition, Starts
+from dataflow_provider.waiting.conditions import Appears, CancelsIfBatch, Condition, Ends, Starts, stops
 from dataflow_provider.waiting.loop import Wait, WaitLoop
 from dataflow_provider.waiting.message_log import Log
 from dataflow_provider.waiting.outcome import Outcome
 
 # The states of a task that has a try which wants the job, or is about to have one. Any other cancels it: a task
 # that was cleared has no state, and one whose run or DAG was deleted has no record.
-WANTS_ITS_JOB = ("deferred", "scheduled", "queued", "running", "up_for_retry", "success")
+_WANTS_ITS_JOB = ("deferred", "scheduled", "queued", "running", "up_for_retry", "success")
 
+_BEING_STOPPED = ("is being cancelled.", "is being drained.")
 _LONGEST_INTERVAL = timedelta(seconds=5)
 # A callback can run in the DAG processor, which must not be held up.
 _CALLBACK_PATIENCE = timedelta(seconds=10)
+
+
+def wants_its_job(state: str | None, streaming_on_kill: str) -> bool:
+    """Whether a task in this state keeps its job. It has not reached the state by itself if it is "success"."""
+    return state in _WANTS_ITS_JOB and not (state == "success" and streaming_on_kill)
 
 
 async def cancel_job(
@@ -47,7 +56,9 @@ async def cancel_job(
     patience: timedelta = STARTUP_LIMIT,
     is_unwanted: Callable[[], Awaitable[bool]] | None = None,
 ) -> str:
-    """Cancel the task's job if it is batch, and say what became of it. Empty if no launch was sent.
+    """Cancel the task's job if it is batch, or else as `progress.streaming_on_kill` says.
+
+    Returns what became of the job. Empty if no launch was sent.
 
     :param patience: How long to keep trying while the job is not listed yet, or does not take a cancel yet.
     :param is_unwanted: Asked again once the job of an unanswered launch is found, as a new try's may look the same.
@@ -63,15 +74,18 @@ async def cancel_job(
         if LAUNCH_LABEL not in job.labels and is_unwanted and not await is_unwanted():
             return f"Job {job} was left to the task's new try."
         is_batch = pending.is_batch
-    condition, interval = cancels_batch_job(is_batch=is_batch), min(poll_interval, _LONGEST_INTERVAL)
-    wait = Wait(condition=condition, job=job, poll_interval=interval, deadline=deadline, **job.place._asdict())
-    return _describe(await WaitLoop(client, wait, log).run())
+    condition = stops_own_job(is_batch=is_batch, streaming=progress.streaming_on_kill)
+    return _describe(await _wait_for(client, condition, job, log, min(poll_interval, _LONGEST_INTERVAL), deadline))
 
 
 def cancel_after_timeout(run: TaskRun, job: Job) -> str:
     """As `cancel_job`, but the task defers while the job does not take the cancel."""
+    if not run.arguments.cancel_on_kill:
+        return left_running(job)
     interval = min(run.arguments.poll_interval, _LONGEST_INTERVAL)
-    condition = cancels_batch_job(is_batch=run.progress.is_batch)
+    # The wait may have followed an update to a job that somebody else launched.
+    streaming = run.arguments.streaming_on_kill if job.id in run.progress.launches else ""
+    condition = stops_own_job(is_batch=run.progress.is_batch, streaming=streaming)
     return _why_not_cancel(run.progress) or _describe(
         run.wait(condition, job, poll_interval=interval, deadline=now() + STARTUP_LIMIT)
     )
@@ -81,10 +95,13 @@ def cancel_from_worker(run: TaskRun) -> str:
     """Run `cancel_job` for a task that Airflow is ending, and log what became of the job."""
     if not run.arguments.cancel_on_kill:
         return ""
-    patience, interval = STARTUP_LIMIT if run.progress.job else timedelta(), run.arguments.poll_interval
-    aftermath = run_blocking(cancel_job(run.client, run.progress, run.log, poll_interval=interval, patience=patience))
+    progress = run.progress.model_copy(update={"streaming_on_kill": run.arguments.streaming_on_kill})
+    patience, interval = STARTUP_LIMIT if progress.job else timedelta(), run.arguments.poll_interval
+    aftermath = run_blocking(cancel_job(run.client, progress, run.log, poll_interval=interval, patience=patience))
     if aftermath:
         run.log.warning("The task was ended. %s", aftermath)
+    if (limit := run.arguments.cancel_timeout) and (job := progress.job) and aftermath.endswith(_BEING_STOPPED):
+        run_blocking(_wait_for(run.client, Ends(), job, run.log, poll_interval=interval, deadline=now() + limit))
     return aftermath
 
 
@@ -105,9 +122,24 @@ def cancel_from_callback(ti: Any, client_for: Callable[[Json], DataflowClient]) 
     log.warning("The task has failed for good. %s", aftermath)
 
 
-def cancels_batch_job(*, is_batch: bool, until_ended: bool = False) -> Cancels | CancelsIfBatch:
-    """The condition that cancels a batch job. Unless it is known to be one, that waits for the job to show its type."""
-    return (Cancels if is_batch else CancelsIfBatch)(until_ended=until_ended)
+def stops_own_job(*, is_batch: bool, streaming: str = "", until_ended: bool = False) -> Condition:
+    """The condition that cancels a batch job. A streaming job is left running, unless `streaming` names a state."""
+    if is_batch or streaming:
+        return stops(states.CANCELLED if is_batch else streaming, until_ended=until_ended)
+    return CancelsIfBatch(until_ended=until_ended)
+
+
+async def _wait_for(
+    client: DataflowClient,
+    condition: Condition,
+    at: Job | Place,
+    log: Log,
+    poll_interval: timedelta,
+    deadline: datetime,
+) -> Outcome:
+    job, place = (at, at.place) if isinstance(at, Job) else (None, at)
+    wait = Wait(condition=condition, job=job, poll_interval=poll_interval, deadline=deadline, **place._asdict())
+    return await WaitLoop(client, wait, log).run()
 
 
 def _why_not_cancel(progress: Progress) -> str:
@@ -122,9 +154,9 @@ def _describe(outcome: Outcome) -> str:
     assert job is not None
     if job.has_ended:
         return f"Job {job} has ended {job.state_name}."
-    if job.is_cancelling:
-        return f"Job {job} is being cancelled."
-    if job.is_streaming:
+    if not job.is_alive:
+        return f"Job {job} {_BEING_STOPPED[job.is_draining]}"
+    if job.is_streaming and outcome.status == "met":
         return f"Job {job} is a streaming job, so it was left running."
     return f"Job {job} was left running; stop it if it is not wanted. {outcome.reason}".strip()
 
@@ -135,9 +167,7 @@ async def _find_job(
     """Wait for the job of a launch that got no answer. A job of its name that it did not make is not returned."""
 
     async def wait_for(condition: Condition, job: Job | None = None) -> Job | None:
-        place = pending.place._asdict()
-        wait = Wait(condition=condition, job=job, poll_interval=poll_interval, deadline=deadline, **place)
-        return (await WaitLoop(client, wait, log).run()).job
+        return (await _wait_for(client, condition, job or pending.place, log, poll_interval, deadline)).job
 
     if pending.job_id:
         return Job.at(pending.place, pending.job_id)

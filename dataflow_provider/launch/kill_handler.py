@@ -4,7 +4,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from dataflow_provider.launch.cancel_on_kill import WANTS_ITS_JOB, cancel_from_worker
+from dataflow_provider.launch.cancel_on_kill import cancel_from_worker, wants_its_job
 from dataflow_provider.runtime import compat
 from dataflow_provider.runtime.stored import Clear
 from dataflow_provider.runtime.task_run import Suspended, TaskRun
@@ -64,7 +64,7 @@ class _KillHandler:
             return "running"
         if state != "running":
             run.killed.set()
-        self.cancel_on_leaving = state not in WANTS_ITS_JOB
+        self.cancel_on_leaving = not wants_its_job(state, run.arguments.streaming_on_kill)
         if state == "restarting":
             run.state.save(Clear(retry_group=run.this_try.retry_group, try_number=run.this_try.try_number))
         if self.cancel_on_leaving and run.arguments.cancel_on_kill and (job := run.progress.job):

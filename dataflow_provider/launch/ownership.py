@@ -103,8 +103,7 @@ def try_that_fits(requests: list[SentRequest], options: Mapping[str, str]) -> st
 class LaunchAction(Enum):
     ADOPT = auto()
     AWAIT_END = auto()
-    CANCEL_EARLIER = auto()
-    EARLIER_IS_STREAMING = auto()
+    END_EARLIER = auto()
     NAME_IS_HELD = auto()
     MAY_BE_OWN = auto()
 
@@ -114,7 +113,9 @@ class LaunchStep(NamedTuple):
     job: Job
 
 
-def next_launch_step(owner: Owner, job_name: str, seen: list[Job], *, is_state_lost: bool) -> LaunchStep | None:
+def next_launch_step(
+    owner: Owner, job_name: str, seen: list[Job], *, is_state_lost: bool, is_update: bool = False
+) -> LaunchStep | None:
     """What the try must do about the jobs `seen` before it may launch. None means that it may launch now."""
     by_owner: dict[Ownership, list[Job]] = {ownership: [] for ownership in Ownership}
     for job in seen:
@@ -126,12 +127,11 @@ def next_launch_step(owner: Owner, job_name: str, seen: list[Job], *, is_state_l
     if own := newest(job for job in by_owner[Ownership.EARLIER_TRY] if job.current_state not in lost):
         # A cancel can still end in DONE, so the job's end decides.
         return LaunchStep(LaunchAction.ADOPT if own.is_alive or own.has_ended else LaunchAction.AWAIT_END, own)
+    if is_update:
+        # The job that holds the name is the one to replace, whoever launched it.
+        return None
     if earlier := newest(job for job in by_owner[Ownership.BEFORE_CLEAR] if not job.has_ended):
-        if not earlier.is_alive:
-            return LaunchStep(LaunchAction.AWAIT_END, earlier)
-        return LaunchStep(
-            LaunchAction.EARLIER_IS_STREAMING if earlier.is_streaming else LaunchAction.CANCEL_EARLIER, earlier
-        )
+        return LaunchStep(LaunchAction.END_EARLIER if earlier.is_alive else LaunchAction.AWAIT_END, earlier)
     namesakes = [job for job in by_owner[Ownership.FOREIGN] if job.name == job_name]
     if holder := newest(job for job in namesakes if not job.has_ended):
         return LaunchStep(LaunchAction.AWAIT_END if holder.is_cancelling else LaunchAction.NAME_IS_HELD, holder)

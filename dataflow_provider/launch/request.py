@@ -69,6 +69,14 @@ class LaunchRequest:
         goals.append(self.environment.get("flexrsGoal", ""))
         return self.source.is_flexrs or any("OPTIMIZED" in goal.upper() for goal in goals)
 
+    @property
+    def replaces_a_job(self) -> bool:
+        """Whether Dataflow takes it while an active job holds the name, so that no 409 would stop a repeat."""
+        options = self.options if self.source.settings_become_options else pipeline_options(self.environment)
+        options |= {EXPERIMENTS: " ".join(self.environment.get(EXPERIMENTS, []))}
+        is_update = any(_plain(key) == "update" and value.lower() != "false" for key, value in options.items())
+        return self.update or is_update or any(_replacing_experiment(*option) for option in options.items())
+
     def check_size(self) -> None:
         size = len(json.dumps(self._launch(), ensure_ascii=False).encode(errors="replace"))
         if size > _LARGEST_REQUEST_BYTES:
@@ -109,8 +117,8 @@ def _plain(option: str) -> str:
     return re.sub(r"[-_\s]", "", option).lower()
 
 
-def checked_environment(arguments: Mapping[str, Any], source: Source | None) -> Json:
-    """Merge the environment. Refuse a setting or a parameter that would replace a job or the provider's labels."""
+def checked_environment(arguments: Mapping[str, Any], source: Source | None, *, may_replace: bool) -> Json:
+    """Merge the environment. Unless it `may_replace` them, refuse what would replace a job or the provider's labels."""
     settings = environment.merged(arguments, source)
     parameters = arguments["parameters"] if isinstance(arguments.get("parameters"), dict) else {}
     options = [("parameters", parameters), (f"environment's {PIPELINE_OPTIONS}", pipeline_options(settings))]
@@ -118,7 +126,7 @@ def checked_environment(arguments: Mapping[str, Any], source: Source | None) -> 
         _check_python(source, parameters, settings, is_known=_is_known(arguments))
     if isinstance(settings.get(EXPERIMENTS), list):
         options.append(("environment", {EXPERIMENTS: " ".join(settings[EXPERIMENTS])}))
-    for where, given in options:
+    for where, given in () if may_replace else options:
         for key, value in given.items():
             check_option(where, key, value)
     for key in parameters if source and source.settings_become_options else ():
@@ -152,7 +160,12 @@ def check_option(where: str, key: str, value: str) -> None:
         raise InvalidInputError(f"{where} has {key}, which would replace the job's labels. Use labels=.")
     if _plain(key) == "update":
         raise InvalidInputError(f"{where} has {key}, with which a repeated launch would replace a job. {_USE_A_DEPLOY}")
-    if found := _REPLACING.search(value if _plain(key) in _HOLD_EXPERIMENTS else key):
+    if found := _replacing_experiment(key, value):
         raise InvalidInputError(
-            f"{where} has the experiment {found[1]}, with which Dataflow replaces a job by itself. {_USE_A_DEPLOY}"
+            f"{where} has the experiment {found}, with which Dataflow replaces a job by itself. {_USE_A_DEPLOY}"
         )
+
+
+def _replacing_experiment(key: str, value: str) -> str:
+    found = _REPLACING.search(value if _plain(key) in _HOLD_EXPERIMENTS else key)
+    return found[1] if found else ""

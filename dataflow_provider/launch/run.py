@@ -3,26 +3,26 @@
 from dataflow_provider.api.find import get_each
 from dataflow_provider.core import errors, states
 from dataflow_provider.core.job import Job, left_running
-from dataflow_provider.core.names import OWN_NAMES, derived_job_name
+from dataflow_provider.core.names import OWN_NAMES, derived_job_name, digest
 from dataflow_provider.core.record import Json
 from dataflow_provider.launch.arguments import LaunchArguments
-from dataflow_provider.launch.cancel_on_kill import cancel_after_timeout, cancels_batch_job
+from dataflow_provider.launch.cancel_on_kill import cancel_after_timeout, stops_own_job
 from dataflow_provider.launch.earlier_jobs import find_earlier_jobs, owner_of, search_dag_run, warn_if_unlabelled
 from dataflow_provider.launch.kill_handler import handling_kill
 from dataflow_provider.launch.ownership import LaunchAction, LaunchStep, Owner, next_launch_step
 from dataflow_provider.launch.pipelines import launchable
-from dataflow_provider.launch.request import LaunchRequest
 from dataflow_provider.launch.send import adopt, prepare, requeue_if_over_quota, send, validate
 from dataflow_provider.runtime.stored import PendingLaunch
 from dataflow_provider.runtime.task_run import TaskRun
 from dataflow_provider.runtime.task_try import TaskTry
-from dataflow_provider.waiting.conditions import Ends, Reaches
+from dataflow_provider.waiting.conditions import Ends, Reaches, Starts
 
 
 def launch(run: TaskRun, arguments: LaunchArguments) -> Json:
     request = arguments.request
     prepare(run, request)
-    name = request.job_name or _derived_name(run.this_try)
+    name = _name(run, arguments)
+    run.progress.streaming_on_kill = arguments.streaming_on_kill
     if arguments.validate_only:
         validate(run, launchable(run, request.named(name, {}), {}))
         run.log.info("Dataflow found nothing wrong with the launch. No job was started.")
@@ -32,15 +32,36 @@ def launch(run: TaskRun, arguments: LaunchArguments) -> Json:
     with handling_kill(run):
         # This repeats only for a job that failed because the project had no room.
         while True:
-            job = run.progress.job or _find_or_launch(run, request, name)
+            job = run.progress.job or _find_or_launch(run, arguments, name)
             if not arguments.wait:
                 run.warn_that_nothing_is_copied()
                 return job.launch_result()
             try:
-                return _wait_for_job(run, job).result()
+                return _wait_for_job(run, arguments, job).result()
             except errors.JobError as error:
                 if not requeue_if_over_quota(run, error.failure):
                     raise
+
+
+def take_up(run: TaskRun, job_id: str) -> None:
+    """Make a job that another provider launched for this try the task's own, so that `launch` waits for it."""
+    address = Job.at(run.place, job_id)
+    # First, so that a retry finds it even if Dataflow cannot be asked now.
+    adopt(run, address, run.this_try.label)
+    run.log.info("This try has already launched job %s, so it takes that up: %s", job_id, address.url)
+    adopt(run, run.call(lambda client: client.get_job(address), was_seen=True), run.this_try.label)
+
+
+def _name(run: TaskRun, arguments: LaunchArguments) -> str:
+    request = arguments.request
+    if not request.job_name:
+        return _derived_name(run.this_try)
+    if run.progress.job or not arguments.append_job_name:
+        return request.job_name
+    # Two Airflows can run the same DAG in one project.
+    return (
+        f"{request.job_name}-{digest(run.state.airflow_id(), run.this_try.base_url, run.this_try.instance, length=8)}"
+    )
 
 
 def _derived_name(this_try: TaskTry) -> str:
@@ -48,9 +69,9 @@ def _derived_name(this_try: TaskTry) -> str:
     return derived_job_name(this_try.dag_id, task_id, this_try.run_id, this_try.map_index)
 
 
-def _wait_for_job(run: TaskRun, job: Job) -> Job:
-    """Wait until a batch job is DONE, or a streaming job is RUNNING."""
-    outcome = run.wait(Reaches(), job)
+def _wait_for_job(run: TaskRun, arguments: LaunchArguments, job: Job) -> Job:
+    """By default, wait until a batch job is DONE, or a streaming job is RUNNING."""
+    outcome = run.wait(Reaches(until=arguments.until, job_type=arguments.job_type or ""), job)
     latest = outcome.job or job
     warn_if_unlabelled(run, latest)
     if outcome.status == "timed_out":
@@ -61,34 +82,33 @@ def _wait_for_job(run: TaskRun, job: Job) -> Job:
         return run.raise_unless_met(outcome, final=latest.current_state != states.FAILED)
     except errors.DataflowError as error:
         if outcome.status == "error":
-            error.aftermath = (
-                f"{left_running(latest)} A retry takes it up. With no retry left, it is cancelled if it can be."
-            )
+            last = " With no retry left, it is cancelled if it can be." if arguments.cancel_on_kill else ""
+            error.aftermath = f"{left_running(latest)} A retry takes it up.{last}"
         raise
 
 
-def _find_or_launch(run: TaskRun, request: LaunchRequest, wanted_name: str) -> Job:
+def _find_or_launch(run: TaskRun, arguments: LaunchArguments, wanted_name: str) -> Job:
     """The job of an earlier try, if that is running or DONE. Otherwise a new one."""
     progress, this_try, owner = run.progress, run.this_try, owner_of(run)
-    job = None
+    job, request, is_update = None, arguments.request, arguments.request.replaces_a_job
     while job is None:
         # Every launch is saved before it is sent. If that record is gone, an earlier try's job could have any name.
         has_no_state = this_try.try_number > 1 and not progress.has_searched and run.state.load(PendingLaunch) is None
         seen = []
-        if this_try.try_number > 1 or progress.pending_launch or progress.name_clashes:
+        if this_try.try_number > 1 or progress.pending_launch or progress.name_clashes or is_update:
             seen = find_earlier_jobs(run, owner, [wanted_name])
         # While a launch is unaccounted for, only its name keeps a second job out.
         pending = progress.pending_launch
         place, name = (pending.place, pending.job_name) if pending else (run.place, wanted_name)
         is_state_lost = has_no_state and this_try.is_retry and owner.cleared_try < this_try.try_number - 1
-        step = next_launch_step(owner, name, seen, is_state_lost=is_state_lost)
+        step = next_launch_step(owner, name, seen, is_state_lost=is_state_lost, is_update=is_update)
         for filter in ("ACTIVE", "ALL") if has_no_state else ("ALL",):
             if this_try.try_number == 1 or progress.has_searched or (step and step.action is LaunchAction.ADOPT):
                 break
             seen = search_dag_run(run, owner, wanted_name, seen, filter, is_any_name=has_no_state)
-            step = next_launch_step(owner, name, seen, is_state_lost=is_state_lost)
+            step = next_launch_step(owner, name, seen, is_state_lost=is_state_lost, is_update=is_update)
         if step:
-            job = _take_step(run, owner, step)
+            job = _take_step(run, arguments, owner, step)
         else:
             if request.job_name and not progress.has_searched:
                 _refuse_if_deployed(run, name)
@@ -98,8 +118,14 @@ def _find_or_launch(run: TaskRun, request: LaunchRequest, wanted_name: str) -> J
                     # Staging takes a while, in which an earlier try's job can have shown up.
                     continue
             progress.has_searched = True
+            _name_replaced_jobs(run, [job for job in seen if is_update and job.name == name and job.is_alive])
             job = send(run, place, request.named(name, owner.labels()), seen)
     return job
+
+
+def _name_replaced_jobs(run: TaskRun, jobs: list[Job]) -> None:
+    for job in jobs:
+        run.log.info("The launch asks Dataflow to replace job %s: %s", job, job.url)
 
 
 def _refuse_if_deployed(run: TaskRun, name: str) -> None:
@@ -113,7 +139,7 @@ def _refuse_if_deployed(run: TaskRun, name: str) -> None:
             )
 
 
-def _take_step(run: TaskRun, owner: Owner, step: LaunchStep) -> Job | None:
+def _take_step(run: TaskRun, arguments: LaunchArguments, owner: Owner, step: LaunchStep) -> Job | None:
     """Returns the job if it is this task's, and None once a job that was in the way has ended."""
     action, job = step
     if action is LaunchAction.ADOPT:
@@ -131,15 +157,25 @@ def _take_step(run: TaskRun, owner: Owner, step: LaunchStep) -> Job | None:
             f"Job {job} is DONE, and may be this task's: no label of it was seen, and the task's saved state is gone. "
             f"If it did this task's work, mark the task successful. If not, clear the task: {job.url}"
         )
-    if action is LaunchAction.EARLIER_IS_STREAMING:
+    if action is LaunchAction.AWAIT_END:
+        run.wait_until(Ends(), job)
+    else:
+        _end_job_from_before_clear(run, arguments, job)
+    return None
+
+
+def _end_job_from_before_clear(run: TaskRun, arguments: LaunchArguments, job: Job) -> None:
+    # If the task could not have finished on this job yet, the clear was a kill.
+    was_killed = job.is_starting or (arguments.until and states.RUNNING not in arguments.until)
+    streaming = arguments.streaming_on_kill if was_killed else ""
+    if job.is_streaming and not streaming:
         raise errors.NameTakenError(
             f"Streaming job {job}, launched before this task was cleared, was left running. Stop it first, "
             f"or use DataflowDeployStreamingJobOperator, which replaces a streaming job: {job.url}",
             final=True,
         )
-    if action is LaunchAction.CANCEL_EARLIER:
-        run.log.info("Job %s is from before this task was cleared. It must end first.", job)
-        run.wait_until(cancels_batch_job(is_batch=run.progress.is_batch, until_ended=True), job)
+    run.log.info("Job %s is from before this task was cleared. It must end first.", job)
+    if arguments.leaves_job:
+        run.wait_until(Ends() if job.is_batch else Starts(), job)
     else:
-        run.wait_until(Ends(), job)
-    return None
+        run.wait_until(stops_own_job(is_batch=run.progress.is_batch, streaming=streaming, until_ended=True), job)

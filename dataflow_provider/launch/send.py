@@ -50,6 +50,9 @@ def send(run: TaskRun, place: Place, request: LaunchRequest, seen: list[Job]) ->
         run.pause("No further launch is sent.")
         return None
     earlier = progress.pending_launch
+    if earlier and request.replaces_a_job and now() < earlier.sent_at + request.source.unlisted_for:
+        run.pause("The last update may have made a job that Dataflow does not list yet.")
+        return None
     namesakes = {
         job.id for job in seen if job.name == request.job_name or job.id in progress.launches
     } | progress.over_quota

@@ -57,8 +57,21 @@ class FlexTemplate(Source):
     renames_field = "transformNameMappings"
 
     def request(self, launch: Json, *, validate_only: bool) -> tuple[str, Json | None, Json]:
-        body = {"launchParameter": launch | {"containerSpecGcsPath": self.template}, "validateOnly": validate_only}
-        return "flexTemplates:launch", None, body
+        return "flexTemplates:launch", None, {"launchParameter": launch | self._spec(), "validateOnly": validate_only}
+
+    def _spec(self) -> Json:
+        return {"containerSpecGcsPath": self.template}
+
+
+class ContainerSpec(FlexTemplate):
+    """A Flex template whose spec is in the launch, and not in a file."""
+
+    def __init__(self, spec: Json) -> None:
+        super().__init__(str(spec.get("image")))
+        self.spec = spec
+
+    def _spec(self) -> Json:
+        return {"containerSpec": self.spec}
 
 
 class ClassicTemplate(Source):

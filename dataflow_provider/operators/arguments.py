@@ -28,6 +28,8 @@ class CheckedOperator(CompatOperator, Generic[A]):
     """Takes the fields of `arguments_class` and of `OperatorArguments` as keyword arguments, all of them templated."""
 
     arguments_class: type[A]
+    # What the operation needs, and what the operator takes. They differ only for a drop-in operator.
+    operation_fields: ClassVar[dict[str, Argument]] = {}
     own_fields: ClassVar[dict[str, Argument]] = {}
     template_fields: Sequence[str] = ()
     # By argument. They are kept for `execute`, as not every callback is told of an error during rendering.
@@ -36,9 +38,19 @@ class CheckedOperator(CompatOperator, Generic[A]):
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
         if "arguments_class" in vars(cls):
-            cls.own_fields = OperatorArguments.fields | vars(cls)["arguments_class"].fields
+            cls.operation_fields = OperatorArguments.fields | vars(cls)["arguments_class"].fields
+            cls.own_fields = cls._fields_to_take()
             cls.__init__ = _with_signature(cls.__init__, cls.own_fields)  # type: ignore[method-assign]
-        cls.template_fields = tuple(dict.fromkeys([*cls.own_fields, *cls.template_fields]))
+        cls.template_fields = cls._fields_to_show()
+
+    @classmethod
+    def _fields_to_take(cls) -> dict[str, Argument]:
+        return cls.operation_fields
+
+    @classmethod
+    def _fields_to_show(cls) -> tuple[str, ...]:
+        """The template fields. Those that a subclass lists are added to the operator's own."""
+        return tuple(dict.fromkeys([*cls.own_fields, *cls.template_fields]))
 
     def __init__(self, **kwargs: Any) -> None:
         given = {name: kwargs.pop(name, field.default) for name, field in self.own_fields.items() if field.is_public}
@@ -78,7 +90,11 @@ class CheckedOperator(CompatOperator, Generic[A]):
                 literal = literals[name] = mark_unrendered(value, placeholder) if is_rendered else value
                 if isinstance(literal, Unrendered) and literal and (check := cls.own_fields[name].check_template):
                     check(literal, placeholder)
-        cls.arguments_class(**read_each(cls.own_fields, literals)).check()
+        cls._check_together(read_each(cls.own_fields, literals))
+
+    @classmethod
+    def _check_together(cls, clean: Mapping[str, Any]) -> None:
+        cls.arguments_class(**clean).check()
 
     def render_own_fields(self, names: list[str], context: Any, resolved_ids: set[int]) -> None:
         renderer = Renderer(self.get_dag(), context, resolved_ids | self._ids_of_expanded_values())

@@ -59,20 +59,18 @@ class DataflowOperator(CheckedOperator[A]):
             super().render_own_fields(["impersonation_chain"], context, resolved_ids)
             self._render_errors = {**errors, **self._render_errors}
 
-    def run_operation(self, run: TaskRun, arguments: A) -> Json:
+    def run_operation(self, run: TaskRun, arguments: A) -> Any:
         """Do the task's work, and return its result. It is called again from the start after each deferral."""
         raise NotImplementedError
 
-    def execute(self, context: Any) -> Json:
-        from dataflow_provider.runtime.stored import Progress
-
+    def execute(self, context: Any) -> Any:
         try:
-            return self._execute(context, Progress(started=self._started(context)), self.run_operation)
+            return self._begin(context, self.run_operation)
         except BaseException as error:
             drop_frames_if_explained(error)
             raise
 
-    def resume(self, context: Any, event: Json) -> Json:
+    def resume(self, context: Any, event: Json) -> Any:
         """Where a deferred task carries on. The name is stored with the task."""
         from dataflow_provider.runtime.stored import Progress
         from dataflow_provider.waiting.outcome import Outcome
@@ -86,7 +84,7 @@ class DataflowOperator(CheckedOperator[A]):
             progress.outcomes[progress.deferred_key] = Outcome.model_validate(event["outcome"])
         return self._execute(context, progress, self.run_operation)
 
-    def on_deferral_timeout(self, context: Any) -> Json:
+    def on_deferral_timeout(self, context: Any) -> Any:
         from dataflow_provider.runtime.task_state import progress_from_xcom
         from dataflow_provider.waiting.outcome import Outcome
 
@@ -102,7 +100,12 @@ class DataflowOperator(CheckedOperator[A]):
         if run and not run.arguments.cancel_on_kill and (left := run.progress.outage or left_running(run.progress.job)):
             self.log.warning("Airflow is ending this task. %s", left)
 
-    def _execute(self, context: Any, progress: Progress, operation: Callable[[TaskRun, A], Json]) -> Json:
+    def _begin(self, context: Any, operation: Callable[[TaskRun, A], Any]) -> Any:
+        from dataflow_provider.runtime.stored import Progress
+
+        return self._execute(context, Progress(started=self._started(context)), operation)
+
+    def _execute(self, context: Any, progress: Progress, operation: Callable[[TaskRun, A], Any]) -> Any:
         from dataflow_provider.diagnostics.report import describe
         from dataflow_provider.runtime.task_run import Suspended
 
@@ -130,22 +133,27 @@ class DataflowOperator(CheckedOperator[A]):
             for line in error.failure.last_lines():
                 (self.log.info if self._is_skipped_for(error) else self.log.error)("%s", line)
             self._raise_for_airflow(error)
+        self._push_result(context, result)
+        return result
+
+    def _push_result(self, context: Any, result: Any) -> None:
         # So that `task.output["key"]` works. With `multiple_outputs`, Airflow does this.
         if self.do_xcom_push and not self.multiple_outputs and not self._is_nested(context):
             for key, value in result.items():
-                ti.xcom_push(key=key, value=value)
-        return result
+                context["ti"].xcom_push(key=key, value=value)
 
     def _stored_arguments(self, progress: Progress) -> dict[str, Any]:
         """Read the arguments that survive a deferral. The first values count, however they render on resuming."""
-        names = [name for name, field in self.own_fields.items() if field.is_stored]
+        names = [name for name, field in self.operation_fields.items() if field.is_stored]
         kept = {name: progress.arguments[name] for name in names if name in progress.arguments}
-        stored = self._read(name for name in names if name not in kept) | read_each(self.own_fields, kept)
+        stored = self._read(name for name in names if name not in kept) | read_each(self.operation_fields, kept)
         progress.arguments = {name: as_json(value) for name, value in stored.items()}
         return stored
 
     def _all_arguments(self, stored: dict[str, Any], context: Any, progress: Progress) -> A:
-        arguments = self.arguments_class(**stored, **self._read(name for name in self.own_fields if name not in stored))
+        arguments = self.arguments_class(
+            **stored, **self._read(name for name in self.operation_fields if name not in stored)
+        )
         arguments.check()
         return arguments
 
@@ -166,7 +174,7 @@ class DataflowOperator(CheckedOperator[A]):
             push_job=None if is_nested else self._push_job,
             launch_name=self.task_id if is_nested and self._launches else "",
         )
-        if not is_nested and (self._launches or mode is Mode.RESCHEDULE):
+        if not is_nested and (self._launches or self._has_state or mode is Mode.RESCHEDULE):
             run.state.delete_when_finished()
         # A result that is given as `job_id` brings its own project and region.
         if progress.job is None and not (arguments.job and arguments.job.region):
@@ -180,6 +188,9 @@ class DataflowOperator(CheckedOperator[A]):
     # Launches and sensors override what follows.
 
     _launches = False
+    # Whether it saves task state, though it launches nothing.
+    _has_state = False
+    _resume_method = "resume"
 
     def _started(self, context: Any) -> datetime:
         return now()
@@ -216,7 +227,7 @@ class DataflowOperator(CheckedOperator[A]):
         # After its deadline, a launch's trigger keeps asking until a job that is starting takes the cancel.
         grace = _DEFERRAL_GRACE + (STARTUP_LIMIT if trigger.cancel_on_kill else timedelta())
         timeout = max(wait.deadline - now(), timedelta()) + grace if wait.deadline else None
-        self.defer(trigger=trigger, method_name="resume", timeout=timeout)
+        self.defer(trigger=trigger, method_name=self._resume_method, timeout=timeout)
 
     def _give_up(self, run: TaskRun) -> str:
         """Deal with the job of a task that has run out of time, and say what became of the job."""

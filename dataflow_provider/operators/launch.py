@@ -6,7 +6,7 @@ import copy
 import itertools
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 from dataflow_provider.core import values
 from dataflow_provider.core.arguments import OnEmpty
@@ -32,7 +32,7 @@ T = TypeVar("T", bound=TemplateArguments)
 # Two launches clash unless one of these differs.
 _NAME_AND_PLACE = ("job_name", "region", "project_id", "dataflow_conn_id")
 # For each argument that can hold secrets: its texts, by key.
-_TEXTS_OF: dict[str, Callable[[Any], dict[str, str]]] = {
+TEXTS_OF: dict[str, Callable[[Any], dict[str, str]]] = {
     "parameters": lambda value: strings_by_key(numbers_as_text(value)),
     "pipeline_options": lambda value: texts_in(values.mapping(value)),
     "variables": lambda value: texts_in({"variables": values.mapping(value)}),
@@ -40,7 +40,7 @@ _TEXTS_OF: dict[str, Callable[[Any], dict[str, str]]] = {
     "rollback_to": lambda value: {
         key: text
         for name, item in (value.items() if isinstance(value, Mapping) else ())
-        for key, text in _TEXTS_OF.get(name, lambda _: {})(item).items()
+        for key, text in TEXTS_OF.get(name, lambda _: {})(item).items()
     },
 }
 
@@ -48,7 +48,8 @@ _TEXTS_OF: dict[str, Callable[[Any], dict[str, str]]] = {
 class TemplateOperator(JobOperator[T]):
     """The base of the launches and of the deploy."""
 
-    template_fields_renderers = dict.fromkeys([*_TEXTS_OF, "labels"], "json") | {"yaml": "yaml"}
+    template_fields_renderers = dict.fromkeys([*TEXTS_OF, "labels"], "json") | {"yaml": "yaml"}
+    _texts_of: ClassVar = TEXTS_OF
     _launches = True
     _shares_name_with_siblings = False
 
@@ -79,20 +80,18 @@ class TemplateOperator(JobOperator[T]):
             except Exception:
                 return None
 
-        for name in (_TEXTS_OF.keys() & cls.own_fields.keys()) - {"environment"}:
+        for name in cls._texts_of.keys() & cls.own_fields.keys():
             for given in compat.argument_values(task, context, name):
                 for part in [{key: value} for key, value in given.items()] if isinstance(given, Mapping) else [given]:
-                    yield attempt(_TEXTS_OF[name], part, OnEmpty.REFUSE_NONE)
-        for given in compat.argument_values(task, context, "environment"):
-            yield attempt(_TEXTS_OF["environment"], given, OnEmpty.ASK_READER)
+                    yield attempt(cls._texts_of[name], part, cls.own_fields[name].on_empty)
 
     def render_own_fields(self, names: list[str], context: Any, resolved_ids: set[int]) -> None:
         self._shares_name_with_siblings = compat.map_index_of(context["ti"]) >= 0 and self._is_name_shared()
         super().render_own_fields(names, context, resolved_ids)
         # For Rendered Templates, where Airflow masks only mappings.
         with suppress(InvalidInputError):
-            for level in (vars(self), *vars(self)["shared_settings"], vars(self).get("rollback_to")):
-                if isinstance(level, Mapping) and (options := _TEXTS_OF["environment"](level.get("environment"))):
+            for level in (vars(self), *vars(self).get("shared_settings", ()), vars(self).get("rollback_to")):
+                if isinstance(level, Mapping) and (options := TEXTS_OF["environment"](level.get("environment"))):
                     compat.mask_secret(dict(options))
 
     def _is_name_shared(self) -> bool:
@@ -159,7 +158,7 @@ class LaunchOperator(TemplateOperator[LaunchArguments]):
         _add_cancel_callback(compat.kwargs_of(partial))
         return partial
 
-    def run_operation(self, run: TaskRun, arguments: LaunchArguments) -> Json:
+    def run_operation(self, run: TaskRun, arguments: LaunchArguments) -> Any:
         from dataflow_provider.launch.run import launch
 
         return launch(run, arguments)

@@ -60,6 +60,11 @@ class TaskArguments(Arguments):
     timeout: timedelta | None = argument(optional(values.duration))
     log_messages: str | None = argument(optional(read_importance))
 
+    # CANCELLED or DRAINED, if a user's kill stops a streaming job too. Marking the task successful is then a kill.
+    streaming_on_kill: str = ""
+    # How long a worker that has stopped its job after a kill waits for the job's end.
+    cancel_timeout: timedelta | None = None
+
     @property
     def job(self) -> JobChoice | None:
         """The existing job that the operation is about, if there is one."""

@@ -57,6 +57,8 @@ __all__ = ["AirflowRescheduleException", "AirflowTaskTimeout", "XComNotFound", "
 CALLS_TRIGGER_ON_KILL = AIRFLOW >= (3, 3)
 # If `execution_timeout` runs out during a deferral, Airflow 2 calls `on_kill` on a new operator, and never resumes it.
 ENFORCES_TIMEOUT_WHILE_DEFERRED = AIRFLOW < (3, 0)
+# Airflow 3 stores the address of each of a task's links in XCom.
+STORES_LINKS = AIRFLOW >= (3, 0)
 # The scheduler fails a task that it queues again before it has seen the task's last worker exit.
 SHORTEST_ABSENCE = timedelta(seconds=5)
 
@@ -75,6 +77,10 @@ class CompatOperator(BaseOperator):
         """Called in place of the resume method when no trigger has fired by the deferral's timeout."""
         raise NotImplementedError
 
+    def after_trigger_crash(self, context: Any) -> Callable[[], Any] | None:
+        """What to call in place of failing the try, when its trigger has crashed."""
+        return None
+
     def _do_render_template_fields(
         self, parent: Any, template_fields: Iterable[str], context: Any, jinja_env: Any, seen_oids: set[int]
     ) -> None:
@@ -90,6 +96,8 @@ class CompatOperator(BaseOperator):
         try:
             if next_method == "__fail__" and "timeout" in str((next_kwargs or {}).get("error")).lower():
                 return self.on_deferral_timeout(context)
+            if next_method == "__fail__" and (carry_on := self.after_trigger_crash(context)):
+                return carry_on()
             # Not `super()`: under a sensor's own method, `soft_fail` would skip a task whose job failed.
             return BaseOperator.resume_execution(self, next_method, next_kwargs, context)
         except BaseException as error:
@@ -340,7 +348,7 @@ def _rows(model: Any, **columns: object) -> list[Any]:
 
 def show_link(ti: Any, link: Any, url: str) -> None:
     """Show a link at once. Airflow 3 would store it only when the task leaves its worker; Airflow 2 needs nothing."""
-    if AIRFLOW >= (3, 0):
+    if STORES_LINKS:
         ti.xcom_push(key=link.xcom_key, value=url)
 
 

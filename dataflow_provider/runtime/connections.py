@@ -17,6 +17,8 @@ from dataflow_provider.core.errors import ConnectionSetupError, InvalidInputErro
 from dataflow_provider.provider_info import CONN_TYPE
 from dataflow_provider.runtime.google_connections import GOOGLE_CONN_TYPE, google_settings
 
+# The second has the same fields for credentials, and the Google provider's operators take it too.
+_GOOGLE_TYPES = (GOOGLE_CONN_TYPE, "gcpbigquery")
 _UNUSED_FIELDS = {
     "password": "keyfile_dict",
     "login": "keyfile_dict or impersonation_chain",
@@ -59,20 +61,20 @@ def _explaining_if_missing(conn_id: str, *, is_in_triggerer: bool = False) -> It
             ) from None
         raise ConnectionSetupError(
             f"Airflow has no connection {conn_id!r}. Add one of type {CONN_TYPE}, with a project and a region, "
-            "or name another in dataflow_conn_id. If it does exist, Airflow could not read it: check the Fernet key, "
-            "the database and the secrets backend."
+            "or name another in dataflow_conn_id (gcp_conn_id on a drop-in task). If it does exist, Airflow could not "
+            "read it: check the Fernet key, the database and the secrets backend."
         ) from None
 
 
 def _settings_of(connection: Any, chain: tuple[str, ...]) -> Settings:
     try:
-        if connection.conn_type not in (CONN_TYPE, GOOGLE_CONN_TYPE):
+        if connection.conn_type not in (CONN_TYPE, *_GOOGLE_TYPES):
             raise InvalidInputError(
                 f"its type must be {CONN_TYPE} or {GOOGLE_CONN_TYPE}, not {connection.conn_type!r}."
             )
         # Airflow reads an extra that is not JSON as empty, which would drop every setting.
         values.read("extra", values.mapping, connection.extra or None)
-        if connection.conn_type == GOOGLE_CONN_TYPE:
+        if connection.conn_type in _GOOGLE_TYPES:
             return google_settings(connection, chain)
         for unused, instead in _UNUSED_FIELDS.items():
             if getattr(connection, unused):

@@ -73,14 +73,17 @@ class Renderer(NamedTuple):
         text, filled = self._evaluate(template)
         is_whole = len(filled) == 1 and text.strip() == str(filled[0]).strip()
         if any(isinstance(value, (Mapping, list, tuple)) for value in filled):
-            if is_whole and (is_field or on_empty is not OnEmpty.REFUSE_NONE):
+            is_native = getattr(self.dag, "render_template_as_native_obj", False)
+            takes_objects = {OnEmpty.REFUSE_NONE: False, OnEmpty.REFUSE_ONLY_NONE: is_native}.get(on_empty, True)
+            if is_whole and (is_field or takes_objects):
                 return filled[0]
-            raise InvalidInputError("has a placeholder that is a list or a mapping. Use the filter join or tojson.")
+            if on_empty is not OnEmpty.REFUSE_ONLY_NONE:
+                raise InvalidInputError("has a placeholder that is a list or a mapping. Use the filter join or tojson.")
         if is_whole and on_empty is OnEmpty.ASK_READER and (filled[0] is None or not text.strip()):
             return text
         if any(value is None for value in filled) or self._spells_out_none(template, filled):
             raise InvalidInputError(f"has a placeholder that rendered as None. {_NOTHING_THERE}")
-        if on_empty is not OnEmpty.REFUSE_NONE and not all(str(value).strip() for value in filled):
+        if on_empty in (OnEmpty.REFUSE, OnEmpty.ASK_READER) and not all(str(value).strip() for value in filled):
             raise InvalidInputError(f"has a placeholder that rendered as nothing. {_NOTHING_THERE}")
         return text
 

@@ -153,6 +153,13 @@ class Poke(Record):
     state_times: tuple[StateTime, ...] = ()
 
 
+class Stopping(Record):
+    """The active jobs that a stop of several found, so that a retry sees how they ended, and stops no later job."""
+
+    retry_group: str
+    jobs: tuple[Job, ...]
+
+
 class Progress(Record):
     """How far one try has come. A deferred task hands it to its trigger, and gets it back in the event.
 
@@ -188,7 +195,11 @@ class Progress(Record):
     # Since when Dataflow has refused that change.
     refused_since: Annotated[datetime | None, stored_as("changeRefusedSince")] = None
 
+    stopping: Stopping | None = None
+
     # A launch.
+    # `TaskArguments.streaming_on_kill`, for the trigger.
+    streaming_on_kill: str = ""
     run_started: datetime | None = None
     # Set while a launch may have made a job that has not been found.
     pending_launch: Annotated[PendingLaunch | None, stored_as("intent")] = None

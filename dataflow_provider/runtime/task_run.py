@@ -195,6 +195,12 @@ class TaskRun:
         self.log.warning("%s Trying again in %.0f s.", why, length.total_seconds())
         self._sleep_through(wait.model_copy(update={"not_before": now() + length}))
 
+    def wait_for_next_poll(self, why: str) -> None:
+        """For an operation that polls by itself, as only a worker can judge what it reads."""
+        wait = self._wait_to_try_again(Pause(), why)
+        self.log.info("%s", why)
+        self._sleep_through(wait.model_copy(update={"not_before": now() + wait.poll_interval}))
+
     def wait_for_room(self, condition: HasRoom, why: str) -> None:
         """Wait in the project's queue until it is worth sending a refused launch again."""
         wait = self._wait_to_try_again(condition, why)

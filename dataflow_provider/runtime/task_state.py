@@ -15,7 +15,7 @@ from dataflow_provider.core.names import digest
 from dataflow_provider.core.record import Record
 from dataflow_provider.core.times import now
 from dataflow_provider.runtime import compat
-from dataflow_provider.runtime.stored import Clear, Deployed, Handover, PendingLaunch, Poke, Progress
+from dataflow_provider.runtime.stored import Clear, Deployed, Handover, PendingLaunch, Poke, Progress, Stopping
 from dataflow_provider.runtime.task_try import TaskTry
 from dataflow_provider.runtime.xcoms import JOB_KEY, OUTAGE_KEY
 from dataflow_provider.waiting.message_cursor import MessageCursor
@@ -31,10 +31,12 @@ _TOPICS: dict[type[Record], str] = {
     Handover: "handover",
     MessageCursor: "messages",
     Poke: "poke",
+    Stopping: "stopping",
     Clear: "cleared",
 }
-# A job could be launched twice without these, so the task fails if Airflow does not give or take one.
-_ESSENTIAL = (PendingLaunch, Handover, Clear)
+# A job could be launched twice, or the wrong one stopped, without these,
+# so the task fails if Airflow does not give or take one.
+_ESSENTIAL = (PendingLaunch, Handover, Clear, Stopping)
 
 
 @contextmanager

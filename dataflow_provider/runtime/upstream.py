@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from dataflow_provider.core.job import Job
 from dataflow_provider.core.masking import Mask
+from dataflow_provider.core.namesakes import stem
 from dataflow_provider.runtime import compat
 from dataflow_provider.runtime.xcoms import JOB_KEY
 
@@ -15,6 +16,12 @@ class Launch(NamedTuple):
     job: Job
     # Whether the task is upstream of the running one, or is that task itself, through the hook.
     is_upstream: bool
+
+    @property
+    def name(self) -> str:
+        """The job's name without the suffix that a drop-in launch adds."""
+        may_have_suffix = hasattr(compat.class_of(self.task), "google_arguments")
+        return stem(self.job.name) if may_have_suffix else self.job.name
 
 
 # By job id: the mask of each launch that this process has made through the hook.

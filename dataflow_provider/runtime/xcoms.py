@@ -4,5 +4,7 @@
 JOB_KEY = "dataflow_job"
 # The `Failure` of a task that raised a DataflowError.
 FAILURE_KEY = "dataflow_failure"
+# The job's id, from a drop-in launch that has succeeded.
+GOOGLE_JOB_ID_KEY = "job_id"
 # What to tell a person while a deploy has no job that serves, or "".
 OUTAGE_KEY = "dataflow_outage"

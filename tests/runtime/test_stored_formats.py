@@ -144,6 +144,8 @@ CONDITIONS = [
     ),
     ({"kind": "is-stable", "lasting": "PT0S", "limits": LIMITS}, "RUNNING"),
     ({"kind": "cancels", "untilEnded": True, "patience": "PT30M"}, "CANCELLED"),
+    ({"kind": "drains-or-cancels", "untilEnded": True}, "CANCELLED"),
+    ({"kind": "reaches", "until": ["JOB_STATE_DONE"], "jobType": "JOB_TYPE_BATCH"}, "DONE"),
     ({"kind": "pause"}, "RUNNING"),
     (
         {

@@ -26,7 +26,7 @@ from tests.support import clock
 from tests.support.versions import AIRFLOW, HAS_STATE_STORE, has_supervisor, set_current_context
 
 # With no state store, these Variables take its place. `Task.store` holds them on every version.
-_TASK_STATE = ("dataflow_launch_", "dataflow_handover_", "dataflow_messages_", "dataflow_poke_")
+_TASK_STATE = ("dataflow_launch_", "dataflow_handover_", "dataflow_messages_", "dataflow_poke_", "dataflow_stopping_")
 
 
 def drive(operator_class, **arguments):

@@ -8,21 +8,30 @@ from typing import Annotated
 from pydantic import Field
 
 from dataflow_provider.waiting.conditions.base import JobCondition, Needs, Observation
-from dataflow_provider.waiting.conditions.of_state import Cancels, CancelsIfBatch, Drains, Ends, Reaches, Starts
+from dataflow_provider.waiting.conditions.of_state import (
+    Cancels,
+    CancelsIfBatch,
+    Drains,
+    DrainsOrCancels,
+    Ends,
+    Reaches,
+    Starts,
+    stops,
+)
 from dataflow_provider.waiting.conditions.of_work import NO_WORKERS, NOT_WORKING, IsScaled, IsStable, MetricHolds
 from dataflow_provider.waiting.conditions.without_a_job import Appears, FindsOwnJobs, HasRoom, ListsJobs, Pause
 
 __all__ = [
-    "NOT_WORKING", "NO_WORKERS", "Appears", "Cancels", "CancelsIfBatch", "Condition", "Drains", "Ends", "FindsOwnJobs",
-    "HasRoom", "IsScaled", "IsStable", "JobCondition", "ListsJobs", "MetricHolds", "Needs", "Observation", "Pause",
-    "Reaches", "Search", "Starts",
+    "NOT_WORKING", "NO_WORKERS", "Appears", "Cancels", "CancelsIfBatch", "Condition", "Drains", "DrainsOrCancels",
+    "Ends", "FindsOwnJobs", "HasRoom", "IsScaled", "IsStable", "JobCondition", "ListsJobs", "MetricHolds", "Needs",
+    "Observation", "Pause", "Reaches", "Search", "Starts", "stops",
 ]  # fmt: skip
 
 # These read through the project's history, which can take minutes.
 Search = ListsJobs | FindsOwnJobs
 
 Condition = Annotated[
-    Reaches | Ends | Starts | IsStable | IsScaled | MetricHolds | Cancels | CancelsIfBatch | Drains
+    Reaches | Ends | Starts | IsStable | IsScaled | MetricHolds | Cancels | CancelsIfBatch | Drains | DrainsOrCancels
     | Appears | Pause | HasRoom | ListsJobs | FindsOwnJobs,
     Field(discriminator="kind"),
 ]  # fmt: skip

@@ -15,6 +15,8 @@ class Reaches(JobCondition):
 
     kind: Literal["reaches"] = "reaches"
     until: tuple[str, ...] = ()
+    # If set, a job of the other type fails the wait at once, as it would never get there.
+    job_type: str = ""
     depends_only_on_state = True
 
     def __str__(self) -> str:
@@ -28,8 +30,12 @@ class Reaches(JobCondition):
             return Outcome(status="met")
         if job.current_state == states.UPDATED and job.replaced_by_job_id:
             return Outcome(status="follow")
+        words = " or ".join(map(states.short, wanted))
         if job.has_ended:
-            return failed(job, f"ended {job.state_name} instead of {' or '.join(map(states.short, wanted))}.")
+            return failed(job, f"ended {job.state_name} instead of {words}.")
+        if self.job_type and (job.is_batch or job.is_streaming) and job.type != self.job_type:
+            kind = "batch" if job.is_batch else "streaming"
+            return failed(job, f"is a {kind} job, so it will not end {words}. It was left running.")
         return waiting()
 
 
@@ -129,6 +135,27 @@ class Drains(JobCondition):
         if job.is_starting:
             return waiting("It can be drained once it runs.")
         return met_if(self.until_cancelling) if job.is_cancelling else Outcome(status="drain")
+
+
+class DrainsOrCancels(JobCondition):
+    """Drain a streaming job, and cancel a batch job, once it shows which it is."""
+
+    kind: Literal["drains-or-cancels"] = "drains-or-cancels"
+    until_ended: bool
+
+    def __str__(self) -> str:
+        return "to be DRAINED (streaming) or CANCELLED (batch)" if self.until_ended else "to accept a drain or a cancel"
+
+    def judge(self, seen: Observation) -> Outcome:
+        job = seen.job
+        if not (job.is_streaming or job.is_batch or job.has_ended):
+            return waiting("It has no type yet, which decides between a drain and a cancel.")
+        return (Drains if job.is_streaming else Cancels)(until_ended=self.until_ended).judge(seen)
+
+
+def stops(requested_state: str, *, until_ended: bool) -> Cancels | DrainsOrCancels:
+    """The condition that stops a job of either type. `requested_state` is for a streaming one."""
+    return (DrainsOrCancels if requested_state == states.DRAINED else Cancels)(until_ended=until_ended)
 
 
 def _is_overdue(seen: Observation, state: str, patience: timedelta | None) -> bool:

@@ -1,0 +1,126 @@
+"""What all drop-in tasks share: take the Google provider's arguments, and hand their translation to an operation."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import timedelta
+from typing import Any, ClassVar
+
+from airflow.providers.common.compat.sdk import conf
+
+from dataflow_provider.core import places, values
+from dataflow_provider.core.arguments import Argument, Arguments, OnEmpty, argument, known, read_each
+from dataflow_provider.core.errors import DataflowError
+from dataflow_provider.core.record import Json
+from dataflow_provider.operators.arguments import A
+from dataflow_provider.operators.base import JobOperator
+
+DEFAULT_LOCATION = "us-central1"
+DEFAULT_DEFERRABLE = conf.getboolean("operators", "default_deferrable", fallback=False)
+
+
+def location_argument(default: object) -> str | None:
+    return argument(values.empty_is_unset(places.region), default, on_empty=OnEmpty.ASK_READER)
+
+
+def seconds_argument(default: int) -> timedelta | None:
+    """Declare a time limit, which None and 0 turn off."""
+    return argument(lambda value: values.duration(value or 0) or None, default)
+
+
+class GoogleArguments(Arguments):
+    """A class's arguments in the Google provider. When a DAG is parsed, any of them can be `Unrendered`."""
+
+    project_id: str | None = argument(values.empty_is_unset(places.project_id), on_empty=OnEmpty.ASK_READER)
+    gcp_conn_id: str = argument(values.text, "google_cloud_default")
+    impersonation_chain: tuple[str, ...] = argument(values.impersonation_chain, on_empty=OnEmpty.ASK_READER)
+
+    def translated(self) -> Json:
+        """The clean values of the operation's arguments. Those that are left out get their defaults."""
+        return {
+            "dataflow_conn_id": self.gcp_conn_id,
+            "project_id": self.project_id,
+            "region": vars(self).get("location") or vars(self).get("region") or DEFAULT_LOCATION,
+            "impersonation_chain": self.impersonation_chain,
+            "deferrable": vars(self).get("deferrable", DEFAULT_DEFERRABLE),
+        }
+
+
+class DropInOperator(JobOperator[A]):
+    """Its attributes are the fields of `google_arguments`, so a subclass can read and change them as before."""
+
+    google_arguments: ClassVar[type[GoogleArguments]]
+    # As in the Google provider, so that a subclass's own method of this name is called.
+    _resume_method = "execute_complete"
+
+    @classmethod
+    def _fields_to_take(cls) -> dict[str, Argument]:
+        return cls.google_arguments.fields
+
+    @classmethod
+    def _fields_to_show(cls) -> tuple[str, ...]:
+        return tuple(cls.template_fields)
+
+    def _filled_in(self, kwargs: Mapping[str, Any]) -> dict[str, Any]:
+        return {}
+
+    @classmethod
+    def _check_literals(cls, given: Mapping[str, Any], dag: Any) -> None:
+        # A subclass can give stand-ins, and set the real values when it runs.
+        if "google_arguments" in vars(cls):
+            super()._check_literals({name: value for name, value in given.items() if value not in (None, "")}, dag)
+
+    @classmethod
+    def _check_together(cls, clean: Mapping[str, Any]) -> None:
+        translated = cls.google_arguments(**clean).translated()
+        cls.arguments_class(**{name: value for name, value in translated.items() if known(value) is not None}).check()
+
+    def render_own_fields(self, names: list[str], context: Any, resolved_ids: set[int]) -> None:
+        # Also those that the Google provider sends unrendered, such as a `location` that a launch shares with a sensor.
+        super().render_own_fields([name for name in self.own_fields if name != "callback"], context, resolved_ids)
+
+    def _read(self, names: Iterable[str]) -> dict[str, Any]:
+        if not (wanted := {name: self.operation_fields[name] for name in names}):
+            return {}
+        needs_request = not all(field.is_stored for field in wanted.values())
+        clean: Json = {}
+        for name, field in self.own_fields.items():
+            try:
+                clean |= super()._read([name])
+            except DataflowError:
+                # A task that has its job already needs no request.
+                if field.is_stored or needs_request:
+                    raise
+        translated = {name: known(value) for name, value in self._translated(clean).items() if name in wanted}
+        given = {name: value for name, value in translated.items() if value is not None}
+        return read_each(wanted, {name: field.default for name, field in wanted.items() if name not in given}) | given
+
+    def _translated(self, clean: Mapping[str, Any]) -> Json:
+        return self.google_arguments(**clean).translated()
+
+    def execute_complete(self, context: Any, event: Json) -> Any:
+        """Where a deferred task carries on, also one that the Google provider's class had deferred."""
+        return self.resume(context, event) if "progress" in event else self._after_googles_trigger(context, event)
+
+    def _after_googles_trigger(self, context: Any, event: Json) -> Any:
+        # Not `self.execute`: a subclass's own has run already.
+        return self._begin(context, self.run_operation)
+
+    def _push_result(self, context: Any, result: Any) -> None:
+        """The Google provider does not push each key of a result."""
+
+
+def with_proto_names(entries: Sequence[Json], type_name: str) -> list[Json]:
+    """Each entry, also with the snake_case keys and numbered enums that the Google provider's triggers give it."""
+    from google.cloud.dataflow_v1beta3 import types
+
+    kind = getattr(types, type_name)
+    parsed = (kind.to_dict(kind.from_json(json.dumps(entry), ignore_unknown_fields=True)) for entry in entries)
+    return [_merged(proto, entry) for proto, entry in zip(parsed, entries, strict=True)]
+
+
+def _merged(proto: Any, plain: Any) -> Any:
+    if isinstance(proto, dict) and isinstance(plain, dict):
+        return proto | {key: _merged(proto.get(key), value) for key, value in plain.items()}
+    return plain

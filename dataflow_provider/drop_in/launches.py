@@ -1,0 +1,167 @@
+"""The Google provider's three launches."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from dataflow_provider.core.errors import JobError
+from dataflow_provider.core.job import Job
+from dataflow_provider.core.masking import texts_in
+from dataflow_provider.core.record import Json
+from dataflow_provider.drop_in import launch_arguments, requests
+from dataflow_provider.drop_in.base import DropInOperator, with_proto_names
+from dataflow_provider.launch.arguments import LaunchArguments
+from dataflow_provider.launch.request import pipeline_options
+from dataflow_provider.operators.launch import TEXTS_OF, LaunchOperator
+from dataflow_provider.runtime import compat
+from dataflow_provider.runtime.arguments import Mode
+from dataflow_provider.runtime.xcoms import GOOGLE_JOB_ID_KEY, JOB_KEY
+
+if TYPE_CHECKING:
+    from dataflow_provider.runtime.task_run import TaskRun
+
+# The XCom of the Google provider's link: the job's address, or on Airflow 3 the link itself.
+_LINK_KEY = "dataflow_job_config"
+
+
+def _texts_of(read: Callable[[object], Json]) -> Callable[[Any], dict[str, str]]:
+    """For a reader in `requests`: the texts of the launch that can be secrets, by key."""
+
+    def texts(value: object) -> dict[str, str]:
+        launch = read(value)
+        variables = texts_in({"variables": launch.get("variables", {})})
+        return pipeline_options(launch.get("environment", {})) | variables | dict(launch.get("parameters", {}))
+
+    return texts
+
+
+class DropInLaunchOperator(DropInOperator[LaunchArguments], LaunchOperator):
+    # As Dataflow writes it, once the launch has finished.
+    job: Json | None = None
+    _rendered_request: str | None = None
+
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self._has_googles_options = False
+
+    def _is_name_shared(self) -> bool:
+        """Mapped siblings get a suffix each, or else may be meant to run one at a time."""
+        return False
+
+    def render_own_fields(self, names: list[str], context: Any, resolved_ids: set[int]) -> None:
+        super().render_own_fields(names, context, resolved_ids)
+        self._rendered_request = self._request_now()
+
+    def _request_now(self) -> str:
+        return repr([getattr(self, name) for name, field in self.own_fields.items() if not field.is_stored])
+
+    def _mode(self, deferrable: bool) -> Mode:
+        has_own_execute = any(
+            "execute" in vars(kind) for kind in type(self).__mro__ if issubclass(kind, DropInOperator)
+        )
+        if deferrable and has_own_execute and self._rendered_request not in (None, self._request_now()):
+            self.log.warning(
+                "This task holds its worker, as its own `execute` has changed the launch, and would not do so again "
+                "after a deferral. To have it deferred, make those changes in `pre_execute`."
+            )
+            return Mode.BLOCK
+        return super()._mode(deferrable)
+
+    def _push_job(self, run: TaskRun, job: Job) -> None:
+        super()._push_job(run, job)
+        address = {"project_id": job.project_id, "region": job.location, "job_id": job.id}
+        run.context["ti"].xcom_push(key=_LINK_KEY, value=job.url if compat.STORES_LINKS else address)
+
+    def run_operation(self, run: TaskRun, arguments: LaunchArguments) -> Any:
+        super().run_operation(run, arguments)
+        if (job := run.progress.job) is None:
+            # It was only validated.
+            return None
+        result = self._result(run, job)
+        run.context["ti"].xcom_push(key=GOOGLE_JOB_ID_KEY, value=job.id)
+        return result
+
+    def _result(self, run: TaskRun, job: Job) -> Any:
+        self.job = run.call(lambda client: client.get_job_json(job), was_seen=True)
+        return self.job
+
+    def _after_googles_trigger(self, context: Any, event: Json) -> Any:
+        """Its verdict is not taken: it also gives up on an API error, and never says why a job failed."""
+        job_id = event.get("job_id") or (event.get("job") or {}).get("id") or _id_in_link(context["ti"])
+
+        def finish(run: TaskRun, arguments: LaunchArguments) -> Any:
+            from dataflow_provider.launch.run import take_up
+
+            if not job_id:
+                raise JobError(
+                    f"The Google provider had deferred this task, and left no id of its job. It said: "
+                    f"{event.get('message')} Look for the job in the console before you clear the task."
+                )
+            take_up(run, job_id)
+            return self.run_operation(run, arguments)
+
+        return self._begin(context, finish)
+
+    def after_trigger_crash(self, context: Any) -> Callable[[], Any] | None:
+        # A retry would not know the job that the Google provider launched.
+        is_googles = compat.read_xcom(compat.key_of(context["ti"]), JOB_KEY) is None and _id_in_link(context["ti"])
+        return (lambda: self._after_googles_trigger(context, {})) if is_googles else None
+
+
+def _id_in_link(ti: Any) -> str:
+    stored = compat.read_xcom(compat.key_of(ti), _LINK_KEY)
+    if isinstance(stored, Mapping):
+        return str(stored.get("job_id") or "")
+    return found[1] if (found := re.search(r"/dataflow/jobs/[^/]+/([\w-]+)", str(stored))) else ""
+
+
+class DataflowStartFlexTemplateOperator(DropInLaunchOperator):
+    """Launch a Flex template from a request `body`, and by default wait for it. Returns the API's job."""
+
+    google_arguments = launch_arguments.GoogleFlexArguments
+    arguments_class = launch_arguments.FlexLaunch
+    template_fields: Sequence[str] = ("body", "location", "project_id", "gcp_conn_id")
+    template_fields_renderers = dict.fromkeys(["body"], "json")
+    _texts_of: ClassVar = {"body": _texts_of(requests.flex_body)}
+
+
+class DataflowTemplatedJobStartOperator(DropInLaunchOperator):
+    """Launch a classic template, and by default wait for it. Returns the job's id."""
+
+    google_arguments = launch_arguments.GoogleClassicArguments
+    arguments_class = launch_arguments.ClassicLaunch
+    template_fields: Sequence[str] = (
+        *("template", "job_name", "options", "parameters", "project_id", "location", "gcp_conn_id"),
+        *("impersonation_chain", "environment", "dataflow_default_options"),
+    )
+    _texts_of = TEXTS_OF | dict.fromkeys(["options", "dataflow_default_options"], _texts_of(requests.classic_options))
+
+    def __init__(self, **kwargs: Any) -> None:
+        # So that a subclass can add to them.
+        empty: Json = {
+            name: {} for name in ("options", "dataflow_default_options", "parameters") if not kwargs.get(name)
+        }
+        super().__init__(**kwargs | empty)
+
+    def _result(self, run: TaskRun, job: Job) -> Any:
+        self.job = job.to_json()
+        return job.id
+
+
+class DataflowStartYamlJobOperator(DropInLaunchOperator):
+    """Launch a pipeline in Beam YAML, and wait for it. It needs no gcloud. Returns the API's job."""
+
+    google_arguments = launch_arguments.GoogleYamlArguments
+    arguments_class = launch_arguments.YamlLaunch
+    template_fields: Sequence[str] = (
+        *("job_name", "yaml_pipeline_file", "jinja_variables", "options", "region", "project_id", "gcp_conn_id"),
+    )
+    template_fields_renderers = dict.fromkeys(["jinja_variables"], "json")
+    _texts_of: ClassVar = {"jinja_variables": TEXTS_OF["variables"], "options": _texts_of(requests.gcloud_flags)}
+    job_id: str | None = None
+
+    def _result(self, run: TaskRun, job: Job) -> Any:
+        self.job_id, result = job.id, super()._result(run, job)
+        return with_proto_names([result], "Job")[0] if run.progress.arguments["deferrable"] else result
