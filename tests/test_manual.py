@@ -21,9 +21,16 @@ BLOCKS = {
     for page in PAGES
     for number, code in enumerate(re.findall(r"^```python\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE), 1)
 }
+# A diff is code before and after a change.
+BLOCKS |= {
+    f"{page.stem}-{side}-{number}": re.sub(r"^.", "", re.sub(rf"^[{left_out}].*\n", "", code, flags=re.M), flags=re.M)
+    for page in PAGES
+    for number, code in enumerate(re.findall(r"^```diff\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE), 1)
+    for side, left_out in (("before", "+"), ("after", "-"))
+}
 # A block that opens with its file's name is part of a user's own project, which the test kit's tests run.
 BLOCKS = {name: code for name, code in BLOCKS.items() if not re.match(r"# \S+\.py\n", code)}
-DAG_BLOCKS = [name for name, code in BLOCKS.items() if "with DAG(" in code]
+DAG_BLOCKS = [name for name, code in BLOCKS.items() if "with DAG(" in code and "-before-" not in name]
 
 
 def test_the_reference_is_current():
@@ -40,7 +47,7 @@ def test_a_dag_in_the_manual_runs(name, dataflow, run_dag):
         "gs://shop/templates/orders-2.4.json", Script.holds("RUNNING", streaming=True, workers_after=0)
     )
     dataflow.add_template("gs://shop/templates/orders-2.3.json", Script.streams())
-    dataflow.add_job("orders", streaming=True)
+    dataflow.add_job("orders-1a2b3c4d" if "replaces=" in BLOCKS[name] else "orders", streaming=True)
     names = {}
     exec(BLOCKS[name].replace("stable_for=300", "stable_for=0, poll_interval=0.1"), names)
 
@@ -70,7 +77,6 @@ def test_the_readme_lists_every_page():
 
 def test_the_migration_page_names_every_operator_sensor_and_argument_of_the_google_provider():
     page = (ROOT / "docs" / "migration.md").read_text()
-    # Read as text: those modules do not import without the Beam provider.
     google = Path(importlib.util.find_spec("airflow.providers.google").origin).parent / "cloud"
     classes = [
         node
@@ -81,7 +87,7 @@ def test_the_migration_page_names_every_operator_sensor_and_argument_of_the_goog
     arguments = {
         argument.arg
         for node in classes
-        if not re.search(r"Pipeline|Yaml", node.name)
+        if "Pipeline" not in node.name
         for method in node.body
         if getattr(method, "name", "") == "__init__"
         for argument in [*method.args.args[1:], *method.args.kwonlyargs]

@@ -19,7 +19,7 @@ from dataflow_provider.core.times import in_words
 from dataflow_provider.diagnostics.collect import collect_failure
 from dataflow_provider.diagnostics.report import Evidence, describe
 from dataflow_provider.hooks import DataflowHook
-from dataflow_provider.runtime import compat, upstream
+from dataflow_provider.runtime import compat, google_link, upstream
 from dataflow_provider.runtime.compat import TaskKey
 from dataflow_provider.runtime.xcoms import FAILURE_KEY, JOB_KEY, OUTAGE_KEY
 
@@ -134,7 +134,7 @@ def _failure_of_task(context: Any, key: TaskKey, reason: str, *, is_late: bool =
         failure = (
             failure.model_copy(update={"aftermath": f"{_LATE} {failure.aftermath}".strip()}) if is_late else failure
         )
-    elif stored := _read_xcom(context, key, JOB_KEY):
+    elif stored := _read_xcom(context, key, JOB_KEY) or _job_of_googles_task(context, key):
         failure = _read_failure(stored, reason, _mask_for(context, key, stored["job"]["id"]), is_late=is_late)
         failure = failure.model_copy(update={"map_name": stored.get("mapName", "")})
     else:
@@ -142,6 +142,15 @@ def _failure_of_task(context: Any, key: TaskKey, reason: str, *, is_late: bool =
     if not (failure and failure.aftermath) and (outage := _read_xcom(context, key, OUTAGE_KEY)):
         return (failure or describe(reason)).model_copy(update={"aftermath": outage})
     return failure
+
+
+def _job_of_googles_task(context: Any, key: TaskKey) -> Any:
+    # A deadline has no DAG, and `dag.test()` a serialized one.
+    with suppress(Exception):
+        is_own_callback = "reason" not in context and context["ti"].task_id == key.task_id
+        task = context["ti"].task if is_own_callback else context["dag"].get_task(key.task_id)
+        return google_link.job_xcom_of(task, lambda name: _read_xcom(context, key, name))
+    return None
 
 
 def _with_outages(context: Any, failure: Failure) -> Failure:
@@ -175,7 +184,9 @@ def _mask_for(context: Any, key: TaskKey, job_id: str) -> Mask:
 def _read_failure(stored: Any, reason: str, mask: Mask, *, is_late: bool) -> Failure:
     job = Job.model_validate(stored["job"])
     try:
-        client = DataflowHook.from_xcom(stored).client
+        hook = DataflowHook.from_xcom(stored)
+        hook.region = job.location
+        client, job = hook.client, job if job.project_id else Job.at(hook.place, job.id)
     except DataflowError as error:
         return describe(reason, Evidence(job, unread=f"The job's errors could not be read. {error}"))
     try:

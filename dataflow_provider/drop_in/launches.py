@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from dataflow_provider.core.errors import JobError
@@ -17,13 +16,11 @@ from dataflow_provider.launch.request import pipeline_options
 from dataflow_provider.operators.launch import TEXTS_OF, LaunchOperator
 from dataflow_provider.runtime import compat
 from dataflow_provider.runtime.arguments import Mode
-from dataflow_provider.runtime.xcoms import GOOGLE_JOB_ID_KEY, JOB_KEY
+from dataflow_provider.runtime.google_link import job_in_link
+from dataflow_provider.runtime.xcoms import GOOGLE_JOB_ID_KEY, GOOGLE_LINK_KEY, JOB_KEY
 
 if TYPE_CHECKING:
     from dataflow_provider.runtime.task_run import TaskRun
-
-# The XCom of the Google provider's link: the job's address, or on Airflow 3 the link itself.
-_LINK_KEY = "dataflow_job_config"
 
 
 def _texts_of(read: Callable[[object], Json]) -> Callable[[Any], dict[str, str]]:
@@ -72,7 +69,7 @@ class DropInLaunchOperator(DropInOperator[LaunchArguments], LaunchOperator):
     def _push_job(self, run: TaskRun, job: Job) -> None:
         super()._push_job(run, job)
         address = {"project_id": job.project_id, "region": job.location, "job_id": job.id}
-        run.context["ti"].xcom_push(key=_LINK_KEY, value=job.url if compat.STORES_LINKS else address)
+        run.context["ti"].xcom_push(key=GOOGLE_LINK_KEY, value=job.url if compat.STORES_LINKS else address)
 
     def run_operation(self, run: TaskRun, arguments: LaunchArguments) -> Any:
         super().run_operation(run, arguments)
@@ -111,10 +108,8 @@ class DropInLaunchOperator(DropInOperator[LaunchArguments], LaunchOperator):
 
 
 def _id_in_link(ti: Any) -> str:
-    stored = compat.read_xcom(compat.key_of(ti), _LINK_KEY)
-    if isinstance(stored, Mapping):
-        return str(stored.get("job_id") or "")
-    return found[1] if (found := re.search(r"/dataflow/jobs/[^/]+/([\w-]+)", str(stored))) else ""
+    job = job_in_link(compat.read_xcom(compat.key_of(ti), GOOGLE_LINK_KEY))
+    return job.id if job else ""
 
 
 class DataflowStartFlexTemplateOperator(DropInLaunchOperator):

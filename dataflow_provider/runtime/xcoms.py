@@ -8,3 +8,5 @@ FAILURE_KEY = "dataflow_failure"
 GOOGLE_JOB_ID_KEY = "job_id"
 # What to tell a person while a deploy has no job that serves, or "".
 OUTAGE_KEY = "dataflow_outage"
+# The Google provider's link to the job: a mapping with the job's address, or on Airflow 3 the link itself.
+GOOGLE_LINK_KEY = "dataflow_job_config"

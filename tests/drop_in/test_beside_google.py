@@ -237,3 +237,29 @@ def test_our_sensor_and_notifier_take_the_job_from_the_results_of_operators_that
     assert [run[name].state for name in jobs] == ["success"] * 3, [run[name].error for name in jobs]
     assert {alert.job_id for alert in alerts} == {job.id for job in jobs.values()}
     assert all("OutOfMemoryError" in alert.cause for alert in alerts)
+
+
+@pytest.mark.slow
+def test_our_notifier_on_their_own_tasks_says_why_the_job_failed(dataflow, google, run_dag, monkeypatch):
+    from airflow.providers.apache.beam.hooks.beam import BeamHook
+    from airflow.providers.apache.beam.operators.beam import BeamRunJavaPipelineOperator
+
+    script = Script(["RUNNING", "FAILED"], errors=["KeyError: 'city'"])
+    dataflow.add_template(TEMPLATE, script)
+    java = dataflow.add_job("java", script=script, region=REGION)
+
+    def start_and_fail(_, process_line_callback, **__):
+        process_line_callback(f"Submitted job: {java.id}")
+        java.set_state("FAILED")
+        raise RuntimeError("Apache Beam process failed with return code 1")
+
+    monkeypatch.setattr(BeamHook, "start_java_pipeline", start_and_fail)
+    alerts = []
+    alert = DataflowFailureNotifier(lambda context: alerts.append(context["dataflow"]))
+    with DAG("theirs", default_args={"on_failure_callback": alert}) as dag:
+        config = {"location": REGION, "check_if_running": None}
+        BeamRunJavaPipelineOperator(task_id="java", jar="sales.jar", runner="DataflowRunner", dataflow_config=config)
+        google.DataflowTemplatedJobStartOperator(task_id="classic", template=TEMPLATE, poll_sleep=0.01)
+
+    assert run_dag(dag).state == "failed"
+    assert {(alert.job_id, alert.cause) for alert in alerts} == {(job.id, "KeyError: 'city'") for job in dataflow.jobs}
