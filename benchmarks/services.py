@@ -39,7 +39,10 @@ async def dataflow_on_loopback(folder, *, has_key=True, **settings):
         async with await tls_in_front_of(int(dataflow.url.rpartition(":")[2]), folder) as front:
             endpoint = f"https://{HOST}:{front.sockets[0].getsockname()[1]}"
             extra = {"keyfile_dict": json.dumps(key)} if key else {"is_anonymous": True}
-            theirs = {"conn_type": "google_cloud_platform", "extra": extra | {"project": dataflow.project_id}}
+            theirs = {
+                "conn_type": "google_cloud_platform",
+                "extra": extra | {"project": dataflow.project_id, "endpoint": endpoint},
+            }
             trusting = ("SSL_CERT_FILE", "HTTPLIB2_CA_CERTS", "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH")
             service.environment = dict.fromkeys(trusting, str(folder / "trusted.pem")) | {
                 "AIRFLOW_CONN_DATAFLOW_DEFAULT": dataflow.connection(endpoint=endpoint, keyfile_dict=key),

@@ -198,7 +198,14 @@ class DataflowHook(BaseHook):
             values.read("job_name", values.text, arguments.job_name)
             arguments.request.check_size()
             name = arguments.request.job_name
-        run = self.new_run(arguments, compat.current_context(), Progress(started=now()), self.log, launch_name=name)
+        run = self.new_run(
+            arguments,
+            compat.current_context(),
+            Progress(started=now()),
+            self.log,
+            scope=name,
+            push_job=nested.push_job if name else None,
+        )
         try:
             with run.running():
                 return operation(run, arguments)
@@ -244,14 +251,14 @@ class DataflowHook(BaseHook):
         mode: Mode = Mode.BLOCK,
         execution_deadline: datetime | None = None,
         push_job: Callable[[TaskRun, Job], None] | None = None,
-        launch_name: str = "",
+        scope: str = "",
     ) -> TaskRun:
-        """Build what an operation runs in. Give `launch_name` for a launch that a task's own code makes."""
+        """Build what an operation runs in. A task's own code can run several, and `scope` keeps their state apart."""
         # First: a call that fails on its connection must not count as a launch, or a retry would count differently.
         client, place = self.client, self._given_place(arguments.job)
-        this_try = TaskTry.of(context, nested.next_scope(context, launch_name) if launch_name else "")
+        this_try = TaskTry.of(context, nested.next_scope(context, scope) if scope else "")
         state = TaskState(context, this_try)
-        if launch_name:
+        if scope:
             state.delete_when_finished()
         return TaskRun(
             client=client,
@@ -267,7 +274,7 @@ class DataflowHook(BaseHook):
             log=log,
             mode=mode,
             execution_deadline=execution_deadline,
-            push_job=nested.push_job if launch_name else push_job,
+            push_job=push_job,
         )
 
     @classmethod

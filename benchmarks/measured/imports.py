@@ -13,6 +13,12 @@ def ours():
     sensors.DataflowJobSensor(task_id="wait", job_name="sales")
 
 
+def drop_in():
+    from dataflow_provider import drop_in
+
+    drop_in.DataflowJobStatusSensor(task_id="wait", job_id="sales", expected_statuses="JOB_STATE_DONE")
+
+
 def theirs():
     from airflow.providers.google.cloud.operators import dataflow as operators  # noqa: F401
     from airflow.providers.google.cloud.sensors import dataflow as sensors
@@ -25,7 +31,7 @@ if __name__ == "__main__":
         # Any DAG pays for its first task.
         BaseOperator(task_id="first")
         loaded, began = set(sys.modules), time.process_time()
-        {"ours": ours, "theirs": theirs}[sys.argv[1]]()
+        {"ours": ours, "drop_in": drop_in, "theirs": theirs}[sys.argv[1]]()
         cpu = time.process_time() - began
     google = [name for name in sys.modules.keys() - loaded if name.startswith(("google", "grpc", "apache_beam"))]
     print(json.dumps({"cpu": cpu, "google": len(google)}))

@@ -21,14 +21,24 @@ def ours(name):
     return DataflowLaunchFlexTemplateOperator(task_id="launch", template_spec_path=TEMPLATE, job_name=name, wait=True)
 
 
+def drop_in(name):
+    from dataflow_provider.drop_in import DataflowStartFlexTemplateOperator
+
+    return _with_a_body(DataflowStartFlexTemplateOperator, name)
+
+
 def theirs(name):
     from airflow.providers.google.cloud.operators.dataflow import DataflowStartFlexTemplateOperator
 
     from benchmarks import google_provider
 
     google_provider.use_endpoint("REST_ENDPOINT")
+    return _with_a_body(DataflowStartFlexTemplateOperator, name)
+
+
+def _with_a_body(operator, name):
     body = {"launchParameter": {"jobName": name, "containerSpecGcsPath": TEMPLATE}}
-    return DataflowStartFlexTemplateOperator(task_id="launch", body=body, location="us-central1", deferrable=True)
+    return operator(task_id="launch", body=body, location="us-central1", deferrable=True)
 
 
 def context_of(task):
@@ -46,7 +56,7 @@ if __name__ == "__main__":
         BaseOperator(task_id="first")
         BaseHook.get_connection("dataflow_default").extra_dejson  # noqa: B018
         began = time.process_time()
-        operator = {"ours": ours, "theirs": theirs}[sys.argv[1]](f"sales-{time.time_ns()}")
+        operator = {"ours": ours, "drop_in": drop_in, "theirs": theirs}[sys.argv[1]](f"sales-{time.time_ns()}")
     try:
         operator.execute(context_of(operator))
     except TaskDeferred:

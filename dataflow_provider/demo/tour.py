@@ -70,6 +70,7 @@ def _running() -> Iterator[tuple[AirflowStack, Emulator]]:
         examples.stage(dataflow.root)
         env = {
             "AIRFLOW_CONN_DATAFLOW_DEFAULT": dataflow.connection(),
+            "AIRFLOW_CONN_GOOGLE_CLOUD_DEFAULT": dataflow.google_connection(),
             "AIRFLOW__SCHEDULER__USE_JOB_SCHEDULE": "False",  # an example runs only when it is triggered
         }
         with AirflowStack(examples.DAGS_FOLDER, env=env) as airflow:

@@ -17,7 +17,10 @@ from dataflow_provider.operators.arguments import A
 from dataflow_provider.operators.base import JobOperator
 
 DEFAULT_LOCATION = "us-central1"
-DEFAULT_DEFERRABLE = conf.getboolean("operators", "default_deferrable", fallback=False)
+
+
+def default_deferrable() -> bool:
+    return conf.getboolean("operators", "default_deferrable", fallback=False)
 
 
 def location_argument(default: object) -> str | None:
@@ -43,7 +46,7 @@ class GoogleArguments(Arguments):
             "project_id": self.project_id,
             "region": vars(self).get("location") or vars(self).get("region") or DEFAULT_LOCATION,
             "impersonation_chain": self.impersonation_chain,
-            "deferrable": vars(self).get("deferrable", DEFAULT_DEFERRABLE),
+            "deferrable": vars(self).get("deferrable", default_deferrable()),
         }
 
 
@@ -81,20 +84,28 @@ class DropInOperator(JobOperator[A]):
         super().render_own_fields([name for name in self.own_fields if name != "callback"], context, resolved_ids)
 
     def _read(self, names: Iterable[str]) -> dict[str, Any]:
+        """The clean values of these of the operation's arguments: their translation, or else their defaults."""
         if not (wanted := {name: self.operation_fields[name] for name in names}):
             return {}
         needs_request = not all(field.is_stored for field in wanted.values())
+        translated = self._translated(self._read_googles(needs_request=needs_request))
+        given = {name: translated[name] for name in wanted if known(translated.get(name)) is not None}
+        return read_each(wanted, {name: field.default for name, field in wanted.items() if name not in given}) | given
+
+    def _read_googles(self, *, needs_request: bool) -> Json:
+        """The task's own arguments. One that is only for the request, and cannot be read, may be left out."""
         clean: Json = {}
         for name, field in self.own_fields.items():
             try:
                 clean |= super()._read([name])
             except DataflowError:
-                # A task that has its job already needs no request.
                 if field.is_stored or needs_request:
                     raise
-        translated = {name: known(value) for name, value in self._translated(clean).items() if name in wanted}
-        given = {name: value for name, value in translated.items() if value is not None}
-        return read_each(wanted, {name: field.default for name, field in wanted.items() if name not in given}) | given
+        return clean
+
+    @property
+    def _has_own_execute(self) -> bool:
+        return any("execute" in vars(kind) for kind in type(self).__mro__ if issubclass(kind, DropInOperator))
 
     def _translated(self, clean: Mapping[str, Any]) -> Json:
         return self.google_arguments(**clean).translated()

@@ -11,9 +11,9 @@ from dataflow_provider.core.record import Json
 from dataflow_provider.core.values import Reader, blank_is_unset, one_of, optional
 from dataflow_provider.drop_in import requests
 from dataflow_provider.drop_in.base import (
-    DEFAULT_DEFERRABLE,
     DEFAULT_LOCATION,
     GoogleArguments,
+    default_deferrable,
     location_argument,
     seconds_argument,
 )
@@ -29,12 +29,13 @@ from dataflow_provider.launch.pipeline_arguments import YamlArguments
 from dataflow_provider.launch.sources import ContainerSpec, Source, read_pipeline_path, read_template_path
 
 _EXPECTED_STATES = (states.RUNNING, states.DONE, states.FAILED, states.CANCELLED, states.DRAINED, states.UPDATED)
+_ONLY_TYPE_THAT_ENDS = {states.DONE: BATCH, states.DRAINED: STREAMING}
 
 
 class DropInLaunch(LaunchArguments):
     """A launch with all its choices as fields, so that a deferred task stores them."""
 
-    may_replace = True
+    may_replace = checks_once = True
     append_job_name: bool = argument(values.flag, False)
     until: tuple[str, ...] = argument(read_states)
     job_type: str | None = argument(optional(values.text))
@@ -75,31 +76,36 @@ class GoogleLaunchArguments(GoogleArguments):
     poll_sleep: timedelta = argument(values.interval, 10)
     cancel_timeout: timedelta | None = seconds_argument(600)
     append_job_name: bool = argument(values.flag, True)
-    deferrable: bool = argument(values.flag, DEFAULT_DEFERRABLE)
+    deferrable: bool = argument(values.flag, default_deferrable())
     expected_terminal_state: str | None = argument(blank_is_unset(one_of(states.PREFIX, _EXPECTED_STATES)))
     cancel_on_kill: bool = argument(values.flag, True)
 
+    # Not every launch takes these two.
+    wait_until_finished: bool | None = None
+    drain_pipeline: bool = False
+
     def translated(self) -> Json:
-        wait_until_finished, expected = (
-            known(vars(self).get("wait_until_finished")),
-            known(self.expected_terminal_state),
-        )
         # A deferred launch of the Google provider waits even if told not to, and DAGs count on that.
-        wait = wait_until_finished is not False or bool(self.deferrable)
-        until = states.DONE if wait_until_finished and expected in (None, states.RUNNING) else expected
-        on_kill = states.DRAINED if vars(self).get("drain_pipeline") else states.CANCELLED
-        return super().translated() | {
-            "poll_interval": self.poll_sleep,
-            "wait": wait,
-            "until": (until,) if until else (),
-            "job_type": None
-            if wait_until_finished
-            else {states.DONE: BATCH, states.DRAINED: STREAMING}.get(until or ""),
-            "append_job_name": self.append_job_name,
-            "leaves_job": not self.cancel_on_kill,
-            "streaming_on_kill": on_kill if wait and self.cancel_on_kill else "",
-            "cancel_timeout": self.cancel_timeout,
-        }
+        wait = self.wait_until_finished is not False or bool(self.deferrable)
+        on_kill = states.DRAINED if self.drain_pipeline else states.CANCELLED
+        return (
+            super().translated()
+            | self._what_to_wait_for()
+            | {
+                "poll_interval": self.poll_sleep,
+                "wait": wait,
+                "append_job_name": self.append_job_name,
+                "leaves_job": not self.cancel_on_kill,
+                "streaming_on_kill": on_kill if wait and self.cancel_on_kill else "",
+                "cancel_timeout": self.cancel_timeout,
+            }
+        )
+
+    def _what_to_wait_for(self) -> Json:
+        expected = known(self.expected_terminal_state)
+        if known(self.wait_until_finished):
+            return {"until": (states.DONE if expected in (None, states.RUNNING) else expected,)}
+        return {"until": (expected,), "job_type": _ONLY_TYPE_THAT_ENDS.get(expected)} if expected else {}
 
 
 class GoogleFlexArguments(GoogleLaunchArguments):
@@ -123,23 +129,26 @@ class GoogleClassicArguments(GoogleLaunchArguments):
     wait_until_finished: bool | None = argument(blank_is_unset(values.flag))
 
     def translated(self) -> Json:
-        # Each wins over those before it.
-        levels: list[Json] = [{"environment": known(self.environment) or {}}]
-        levels += (known(options) or {} for options in (self.dataflow_default_options, self.options))
+        shared, own = known(self.dataflow_default_options) or {}, known(self.options) or {}
+        # Each wins over those before it, so an option that the Google provider drops changes nothing that it sends.
+        layers = (
+            shared.get("environment"),
+            own.get("environment"),
+            known(self.environment),
+            shared.get("overrides"),
+            own.get("overrides"),
+        )
         found = super().translated() | {
             "template_path": self.template,
             "job_name": self.job_name,
             "parameters": self.parameters,
-            "environment": {name: item for level in levels for name, item in level.get("environment", {}).items()},
+            "environment": {name: item for layer in layers for name, item in (layer or {}).items()},
         }
-        for name, own, argument_name in (
-            ("project_id", self.project_id, "project_id"),
-            ("region", self.location, "location"),
-        ):
-            if given := known(levels[2].get(name)) or known(levels[1].get(name)):
-                if known(own) not in (None, given):
-                    raise InvalidInputError(f"{argument_name} is {own}, but the options name {given}. Keep one.")
-                found[name] = given
+        for name, argument_name in ("project_id", "project_id"), ("region", "location"):
+            if in_options := known(own.get(name)) or known(shared.get(name)):
+                if (given := known(getattr(self, argument_name))) not in (None, in_options):
+                    raise InvalidInputError(f"{argument_name} is {given}, but the options name {in_options}. Keep one.")
+                found[name] = in_options
         return found
 
 

@@ -52,13 +52,12 @@ class DropInLaunchOperator(DropInOperator[LaunchArguments], LaunchOperator):
         self._rendered_request = self._request_now()
 
     def _request_now(self) -> str:
+        """The arguments that make the launch, as text, which does not change when they are changed in place."""
         return repr([getattr(self, name) for name, field in self.own_fields.items() if not field.is_stored])
 
     def _mode(self, deferrable: bool) -> Mode:
-        has_own_execute = any(
-            "execute" in vars(kind) for kind in type(self).__mro__ if issubclass(kind, DropInOperator)
-        )
-        if deferrable and has_own_execute and self._rendered_request not in (None, self._request_now()):
+        was_changed = self._rendered_request not in (None, self._request_now())
+        if deferrable and was_changed and self._has_own_execute:
             self.log.warning(
                 "This task holds its worker, as its own `execute` has changed the launch, and would not do so again "
                 "after a deferral. To have it deferred, make those changes in `pre_execute`."

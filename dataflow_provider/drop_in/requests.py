@@ -35,7 +35,13 @@ def parameters(value: object) -> dict[str, str]:
 
 
 def environment(value: object) -> Json:
-    return {name: item for name, item in read_environment(fitted_environment(value)).items() if item is not None}
+    """A field that is None or empty is kept as None, as it removes a shared setting."""
+    given = values.mapping(value)
+    return read_environment(fitted_environment({key: None if _is_empty(item) else item for key, item in given.items()}))
+
+
+def _is_empty(value: object) -> bool:
+    return known(value) == ""
 
 
 # A Flex body
@@ -64,7 +70,8 @@ def _launch_parameter(value: object) -> Json:
         raise InvalidInputError("has both containerSpecGcsPath and containerSpec. Keep one.")
     # An update must have the name of the job that it replaces. And the Google provider adds no suffix to a name under
     # the key `job_name`, so a DAG may count on Dataflow to refuse a second job of that name.
-    has_exact_name = known(found.get("update")) or "job_name" in values.mapping(value)
+    is_update = known(found.get("update")) or (known(found.get("parameters")) or {}).get("update", "").lower() == "true"
+    has_exact_name = is_update or "job_name" in values.mapping(value)
     return found | ({"append_job_name": False} if has_exact_name else {})
 
 
@@ -101,26 +108,33 @@ _OF_STAGING = (
     "requirements_file",
 )
 _PLACE = {"project": ("project_id", places.project_id), "region": ("region", places.region)}
+# The only options that the Google provider sends. They win over the task's `environment`.
+_SENT_BY_GOOGLE = (
+    *("additionalExperiments", "additionalUserLabels", "bypassTempDirValidation", "ipConfiguration", "kmsKeyName"),
+    *("machineType", "maxWorkers", "network", "numWorkers", "serviceAccountEmail", "subnetwork", "tempLocation"),
+    *("workerRegion", "workerZone", "zone"),
+)
 
 
 def classic_options(value: object) -> Json:
-    """Returns `environment`, and `project_id` and `region` if the options have those."""
+    """Returns `project_id` and `region` if they are there, and the other options as fields of an environment.
+
+    Those that the Google provider sends are in `overrides`. Those that it drops are in `environment`.
+    """
     found: Json = {}
-    fields: Json = {}
+    overrides: Json = {}
+    others: Json = {}
     for key, item in values.mapping(value).items():
         if (option := to_snake(key)) in _PLACE:
             found[_PLACE[option][0]] = values.read(f"[{key!r}]", empty_is_unset(_PLACE[option][1]), item)
+        elif key in _SENT_BY_GOOGLE:
+            overrides[key] = item
         elif option in ("use_public_ips", "no_use_public_ips"):
-            is_public = values.read(f"[{key!r}]", values.flag, item) == (option == "use_public_ips")
-            fields.setdefault("ipConfiguration", "PUBLIC" if is_public else "PRIVATE")
-        elif option in _OF_STAGING:
-            continue
-        elif key in BY_SPELLING.values():
-            # The API's own name wins over another spelling.
-            fields[key] = item
-        else:
-            fields.setdefault(BY_SPELLING.get(option) or _BEAMS_NAMES.get(option, key), item)
-    return found | {"environment": environment(fields)}
+            is_public = values.read(f"[{key!r}]", _switch, item) == (option == "use_public_ips")
+            others["ipConfiguration"] = "PUBLIC" if is_public else "PRIVATE"
+        elif option not in _OF_STAGING:
+            others[BY_SPELLING.get(option) or _BEAMS_NAMES.get(option, key)] = item
+    return found | {"overrides": environment(overrides), "environment": environment(others)}
 
 
 # The flags of `gcloud dataflow yaml run`

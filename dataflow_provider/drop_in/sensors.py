@@ -14,10 +14,10 @@ from dataflow_provider.core.errors import DataflowError, InvalidInputError
 from dataflow_provider.core.job import JobChoice
 from dataflow_provider.core.record import Json
 from dataflow_provider.drop_in.base import (
-    DEFAULT_DEFERRABLE,
     DEFAULT_LOCATION,
     DropInOperator,
     GoogleArguments,
+    default_deferrable,
     location_argument,
     with_proto_names,
 )
@@ -36,7 +36,7 @@ _AIRFLOWS_POKE_INTERVAL = 60
 class GoogleSensorArguments(GoogleArguments):
     job_id: JobChoice = argument(names.job_id, REQUIRED)
     location: str | None = location_argument(DEFAULT_LOCATION)
-    deferrable: bool = argument(values.flag, DEFAULT_DEFERRABLE)
+    deferrable: bool = argument(values.flag, default_deferrable())
     poll_interval: timedelta = argument(values.interval, 10)
 
     def translated(self) -> Json:

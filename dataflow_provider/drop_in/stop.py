@@ -19,6 +19,7 @@ from dataflow_provider.drop_in.base import (
     seconds_argument,
 )
 from dataflow_provider.jobs.arguments import StopAllArguments
+from dataflow_provider.runtime.arguments import Mode
 
 if TYPE_CHECKING:
     from dataflow_provider.runtime.task_run import TaskRun
@@ -71,6 +72,10 @@ class DataflowStopJobOperator(DropInOperator[StopAllArguments]):
         from dataflow_provider.jobs.stop_all import stop_all
 
         stop_all(run, arguments)
+
+    def _mode(self, deferrable: bool) -> Mode:
+        # The Google provider's stop never defers, so a subclass counts on its code after the stop being run.
+        return super()._mode(deferrable and not self._has_own_execute)
 
     def _raise_for_airflow(self, error: DataflowError) -> NoReturn:
         if type(error) is WaitTimeoutError:

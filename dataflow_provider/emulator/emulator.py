@@ -276,8 +276,8 @@ def serve(root: Path, port: int, *, unkind: bool = False) -> None:
         print(
             f"The Dataflow emulator is at {dataflow.url}. Ctrl-C stops it.\n"
             f"gs://BUCKET/NAME is {dataflow.root / 'BUCKET' / 'NAME'}. To connect Airflow:\n\n"
-            f"export AIRFLOW_CONN_DATAFLOW_DEFAULT='{dataflow.connection()}'\n"
-            f"export AIRFLOW_CONN_GOOGLE_CLOUD_DEFAULT='{dataflow.google_connection()}'  # for drop_in",
+            f"export AIRFLOW_CONN_GOOGLE_CLOUD_DEFAULT='{dataflow.google_connection()}'  # for drop_in\n"
+            f"export AIRFLOW_CONN_DATAFLOW_DEFAULT='{dataflow.connection()}'",
             flush=True,
         )
         threading.Event().wait()

@@ -152,6 +152,8 @@ class LaunchArguments(TemplateArguments):
     # What `wait` waits for: the fields of `Reaches`.
     until: tuple[str, ...] = ()
     job_type: str | None = None
+    # Whether a launch that does not wait still looks once, and fails if its job has ended badly already.
+    checks_once: bool = False
     # Whether the job is left alone, whatever becomes of the task.
     leaves_job: bool = False
 

@@ -99,8 +99,9 @@ class LaunchRequest:
         settings = self.source.staged_environment | self.environment
         launch: Json = {"jobName": self.job_name, "parameters": self.sent_parameters, "environment": settings}
         launch |= {"launchOptions": self.launch_options} if self.launch_options else {}
-        update = {"update": True, self.source.renames_field: self.transform_name_mapping}
-        return launch | update if self.update else launch
+        if self.update or (self.transform_name_mapping and self.replaces_a_job):
+            launch[self.source.renames_field] = self.transform_name_mapping
+        return launch | {"update": True} if self.update else launch
 
 
 def pipeline_options(settings: Json) -> dict[str, str]:

@@ -33,7 +33,7 @@ def launch(run: TaskRun, arguments: LaunchArguments) -> Json:
         # This repeats only for a job that failed because the project had no room.
         while True:
             job = run.progress.job or _find_or_launch(run, arguments, name)
-            if not arguments.wait:
+            if not (arguments.wait or (arguments.checks_once and _has_ended_badly(run, job))):
                 run.warn_that_nothing_is_copied()
                 return job.launch_result()
             try:
@@ -50,6 +50,10 @@ def take_up(run: TaskRun, job_id: str) -> None:
     adopt(run, address, run.this_try.label)
     run.log.info("This try has already launched job %s, so it takes that up: %s", job_id, address.url)
     adopt(run, run.call(lambda client: client.get_job(address), was_seen=True), run.this_try.label)
+
+
+def _has_ended_badly(run: TaskRun, job: Job) -> bool:
+    return run.call(lambda client: client.get_job(job), was_seen=True).current_state in states.LOSSY_ENDS
 
 
 def _name(run: TaskRun, arguments: LaunchArguments) -> str:

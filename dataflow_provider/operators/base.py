@@ -41,6 +41,7 @@ class DataflowOperator(CheckedOperator[A]):
 
     ui_color = "#d2e3fc"
     _run: TaskRun | None = None
+    _times_begun = 0
     # For the links. Only on a worker does the operator know, and then `linked_job` is None if there is no job.
     knows_its_job = False
     linked_job: Job | None = None
@@ -103,6 +104,7 @@ class DataflowOperator(CheckedOperator[A]):
     def _begin(self, context: Any, operation: Callable[[TaskRun, A], Any]) -> Any:
         from dataflow_provider.runtime.stored import Progress
 
+        self._times_begun += 1
         return self._execute(context, Progress(started=self._started(context)), operation)
 
     def _execute(self, context: Any, progress: Progress, operation: Callable[[TaskRun, A], Any]) -> Any:
@@ -159,6 +161,7 @@ class DataflowOperator(CheckedOperator[A]):
 
     def _new_run(self, own: OperatorArguments, arguments: A, context: Any, progress: Progress) -> TaskRun:
         from dataflow_provider.hooks import DataflowHook
+        from dataflow_provider.runtime import nested
 
         is_nested = self._is_nested(context)
         mode = self._mode(own.deferrable and not is_nested)
@@ -171,8 +174,8 @@ class DataflowOperator(CheckedOperator[A]):
             self.log,
             mode=mode,
             execution_deadline=progress.started + self.execution_timeout + grace if self.execution_timeout else None,
-            push_job=None if is_nested else self._push_job,
-            launch_name=self.task_id if is_nested and self._launches else "",
+            push_job=(nested.push_job if self._launches else None) if is_nested else self._push_job,
+            scope=self.task_id if is_nested and (self._launches or self._has_state) else "",
         )
         if not is_nested and (self._launches or self._has_state or mode is Mode.RESCHEDULE):
             run.state.delete_when_finished()
@@ -182,8 +185,11 @@ class DataflowOperator(CheckedOperator[A]):
         return run
 
     def _is_nested(self, context: Any) -> bool:
-        """Whether another task's code has called `execute`. Airflow would resume that task, so this cannot defer."""
-        return context["ti"].task is not self
+        """Whether another task's code has called `execute`, or a subclass's has done so a second time.
+
+        Airflow would not resume that call, so it cannot defer.
+        """
+        return context["ti"].task is not self or self._times_begun > 1
 
     # Launches and sensors override what follows.
 

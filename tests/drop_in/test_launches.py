@@ -153,15 +153,63 @@ def test_classic_options_that_the_google_provider_drops_are_sent(dataflow):
     shared = {"project": "other", "region": "europe-west1", "stagingLocation": "gs://shop/s", "diskSizeGb": 50}
     own = {"max_num_workers": 3, "workerMachineType": "n2-standard-2", "usePublicIps": False, "labels": {"a": "b"}}
 
-    assert classic(dataflow_default_options=shared, options=own, environment={"diskSizeGb": 10}).run().value
+    assert classic(dataflow_default_options=shared, options=own, environment={"numWorkers": 1}).run().value
     assert (dataflow.jobs[0].project, dataflow.jobs[0].region) == ("other", "europe-west1")
     assert sent(dataflow)["environment"] == {
         "diskSizeGb": 50,
+        "numWorkers": 1,
         "maxWorkers": 3,
         "machineType": "n2-standard-2",
         "ipConfiguration": "WORKER_IP_PRIVATE",
         "additionalUserLabels": {"a": "b"},
     }
+
+
+def test_an_option_that_the_google_provider_drops_changes_nothing_that_it_sends(dataflow):
+    dataflow.add_template(TEMPLATE, Script.holds("DONE"))
+    shared = {"max_num_workers": 50, "sdk_container_image": "x", "zone": "a", "subnetwork": "b", "network": "shared"}
+    own = {"maxWorkers": 2, "sdkContainerImage": None, "network": "own"}
+
+    assert (
+        classic(dataflow_default_options=shared, options={"zone": None, "subnetwork": ""}, environment=own).run().value
+    )
+    assert sent(dataflow)["environment"] == {"maxWorkers": 2, "network": "shared"}
+
+
+def test_a_launch_that_does_not_wait_still_fails_for_a_job_that_has_failed_already(dataflow):
+    dataflow.add_template(TEMPLATE, Script.holds("FAILED", errors=["KeyError: 1"]))
+
+    assert "KeyError: 1" in str(classic(wait_until_finished=False).run().error)
+
+
+def test_an_update_among_the_parameters_keeps_its_name_and_its_renamed_steps(dataflow):
+    dataflow.add_template(TEMPLATE, Script.streams())
+
+    assert flex(body=body(parameters={"update": "true"}, transformNameMappings={"Old": "New"})).run().value
+    assert (sent(dataflow)["jobName"], sent(dataflow)["transformNameMappings"]) == ("sales", {"Old": "New"})
+
+
+@pytest.mark.slow
+def test_the_retry_of_a_task_that_launches_and_stops_several_jobs_tells_them_apart(dataflow, run_dag):
+    done = Script.holds("DONE")
+    dataflow.add_template(TEMPLATE, done, Script.holds("FAILED", errors=["KeyError: 1"]), done)
+    streams = {name: dataflow.add_job(name, streaming=True) for name in ("orders", "clicks")}
+
+    class Loop(drop_in.DataflowTemplatedJobStartOperator):
+        def execute(self, context):
+            for table, prefix in zip("xy", streams, strict=True):
+                self.parameters = {"table": table}
+                super().execute(context)
+                drop_in.DataflowStopJobOperator(task_id="stop", job_name_prefix=prefix, poll_sleep=0.01).execute(
+                    context
+                )
+
+    with DAG("loop") as dag:
+        Loop(task_id="load", template=TEMPLATE, retries=1)
+
+    assert run_dag(dag).state == "success"
+    assert states(dataflow) == ["DRAINED", "DRAINED", "DONE", "FAILED", "DONE"]
+    assert [job.parameters["table"] for job in dataflow.jobs[2:]] == ["x", "y", "y"]
 
 
 def test_gclouds_flags_become_the_request(dataflow):

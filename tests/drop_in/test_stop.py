@@ -107,3 +107,20 @@ def test_a_prefix_finds_this_runs_queued_job_and_an_empty_placeholder_stops_noth
 
     assert run["stop"].state == "success" and "rendered as nothing" in str(run["empty"].error)
     assert states(dataflow) == ["RUNNING", "CANCELLED"]
+
+
+def test_a_stop_is_deferred_as_airflows_setting_says_unless_a_subclass_has_code_after_it(dataflow, monkeypatch):
+    monkeypatch.setenv("AIRFLOW__OPERATORS__DEFAULT_DEFERRABLE", "True")
+
+    class WithCodeAfter(drop_in.DataflowStopJobOperator):
+        def execute(self, context):
+            super().execute(context)
+            return "after"
+
+    jobs = [dataflow.add_job(name, script=Script.holds("RUNNING", True, drain=Stop(polls=4))) for name in "ab"]
+    plain, own = (
+        Task(kind, job_id=job.id, poll_sleep=0.01).run()
+        for kind, job in zip((drop_in.DataflowStopJobOperator, WithCodeAfter), jobs, strict=True)
+    )
+
+    assert plain.triggers and own.value == "after" and states(dataflow) == ["DRAINED", "DRAINED"]

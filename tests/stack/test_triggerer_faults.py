@@ -15,9 +15,14 @@ TIMEOUT = timedelta(seconds=15)
 
 
 def test_a_killed_triggerer_leaves_jobs_alone_and_restarts_no_deadline(stack, tmp_path):
-    with open_launch(stack, tmp_path / "patient") as patient, open_launch(stack, tmp_path / "hurried") as hurried:
+    with (
+        open_launch(stack, tmp_path / "patient") as patient,
+        open_launch(stack, tmp_path / "hurried") as hurried,
+        open_launch(stack, tmp_path / "drop-in") as drop_in,
+    ):
+        drop_in.start(Script.holds("RUNNING", streaming=True), dag_id="drop_in")
         patient.start(Script.holds("RUNNING"))
-        job = patient.watched_job()
+        job, stream = patient.watched_job(), drop_in.watched_job()
         hurried.start(Script.holds("RUNNING"), timeout=TIMEOUT.total_seconds())
         late_job = hurried.watched_job()
 
@@ -25,7 +30,12 @@ def test_a_killed_triggerer_leaves_jobs_alone_and_restarts_no_deadline(stack, tm
         stack.start("triggerer")
         patient.until_polled(job)
         job.set_state("DONE")
+        drop_in.until_polled(stream)
 
+        # A drop-in's stream outlives the triggerer, but not a user's kill.
+        assert drop_in.stops() == set()
+        drop_in.task.mark("success")
+        drop_in.until(lambda: drop_in.states() == ["DRAINED"], "the drain")
         assert patient.end_state() == "success"
         assert (patient.states(), patient.stops()) == (["DONE"], set())
         assert hurried.end_state() == "failed"
