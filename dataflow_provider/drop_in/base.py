@@ -20,7 +20,7 @@ DEFAULT_LOCATION = "us-central1"
 
 
 def default_deferrable() -> bool:
-    return conf.getboolean("operators", "default_deferrable", fallback=False)
+    return bool(conf.getboolean("operators", "default_deferrable", fallback=False))
 
 
 def location_argument(default: object) -> str | None:

@@ -20,7 +20,7 @@ def test_the_emulator_serves_its_folder_until_ctrl_c(tmp_path):
 
     with started("emulator", "--root", str(tmp_path), "--port", "0") as emulator:
         printed = read_until(emulator, "AIRFLOW_CONN_DATAFLOW_DEFAULT")
-        extra = json.loads(re.search(r"='(.*)'", printed)[1])["extra"]
+        extra = json.loads(re.search(r"DATAFLOW_DEFAULT='(.*)'", printed)[1])["extra"]
         answer = httpx.post(
             "{endpoint}/v1b3/projects/{project_id}/locations/{region}/templates:launch".format(**extra),
             params={"gcsPath": "gs://bucket/template"},
