@@ -6,8 +6,6 @@ tests/runtime/test_compat.py fails if Airflow changes one of the private names.
 from __future__ import annotations
 
 import copy
-import functools
-import importlib
 import logging
 import os
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping
@@ -385,16 +383,3 @@ def callbacks_in(given: Any) -> list[Any]:
 def use_database_for_connections() -> None:
     """Let a command read connections from the database, which Airflow 3 does only in its own servers."""
     os.environ.setdefault("_AIRFLOW_PROCESS_CONTEXT", "server")
-
-
-@functools.cache
-def mend_dag_test() -> None:
-    """Work around what makes `dag.test()` fail inside Airflow."""
-    if AIRFLOW < (3, 0):
-        # It deletes an earlier run of the same date, which refers to the table of users.
-        importlib.import_module("airflow.providers.fab.auth_manager.models")
-    elif AIRFLOW < (3, 3):
-        from airflow.sdk.execution_time import supervisor
-
-        # As 3.3 does. Or the API that a task talks to can be garbage collected under it.
-        supervisor.in_process_api_server = functools.cache(supervisor.in_process_api_server)

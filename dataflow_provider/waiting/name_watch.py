@@ -1,6 +1,5 @@
 """Tell from a poller's shared lists whether a wait for a name has reason to look the name up again."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
@@ -20,6 +19,9 @@ class NameWatch:
     keys: frozenset[str]
     # On Airflow's clock. The wait knows of every job that ended before this.
     since: datetime
+    # Whether it concerns every job. Each round then wakes it, with what it has listed in `listed`.
+    takes_all: bool = False
+    listed: list[Job] | None = None
 
 
 class ListedNames:
@@ -27,11 +29,15 @@ class ListedNames:
 
     def __init__(self) -> None:
         self._keys: set[str] = set()
+        self.jobs: list[Job] = []
 
-    def add(self, jobs: Iterable[Job]) -> None:
+    def add(self, jobs: list[Job]) -> None:
+        self.jobs += jobs
         self._keys.update(key for job in jobs for key in (job.id, job.name, stem(job.name)))
 
-    async def add_ended(self, client: DataflowClient, place: Place, since: datetime) -> bool:
+    async def add_ended(
+        self, client: DataflowClient, place: Place, since: datetime, most_pages: float = _MOST_PAGES
+    ) -> bool:
         """Add the jobs that have ended since then. False if they are too many to list."""
         pages, cut_off = 0, client.clock.from_ours(since) - _OVERLAP
         # Dataflow lists ended jobs by their end, the latest first.
@@ -39,9 +45,9 @@ class ListedNames:
             self.add(recent := [job for job in page if job.in_state_since >= cut_off])
             if len(recent) < len(page):
                 break
-            if (pages := pages + bool(page)) == _MOST_PAGES:
+            if (pages := pages + bool(page)) == most_pages:
                 return False
         return True
 
     def concern(self, watch: NameWatch) -> bool:
-        return not self._keys.isdisjoint(watch.keys)
+        return watch.takes_all or not self._keys.isdisjoint(watch.keys)

@@ -5,7 +5,7 @@
   listed, which is enough to go on waiting but never decides the wait. One whose job is not listed calls Get Job.
 - Only Get Job shows a batch job's stage, so in each round a few of the running ones take their turn at that.
 - Waits for a name share that list, and one of the jobs that have just ended. They look the name up only if
-  a job like it is in either.
+  a job like it is in either. Asset watchers are handed both lists.
 - The poller keeps no history: a wait can miss a state, as it can when it polls alone.
 - It logs nothing, and runs outside any task's context, so nothing of one task reaches another's log.
 """
@@ -200,6 +200,8 @@ class SharedPoller:
         concerned = {subscriber for subscriber, watch in watches.items() if found.concern(watch) or not is_whole}
         for subscriber in watches.keys() - concerned:
             watches[subscriber].since = began
+        for watch in watches.values():
+            watch.listed = found.jobs if watch.takes_all and is_whole else None
         await _wake(concerned, None)
         return None
 

@@ -35,6 +35,7 @@ __all__ = ["AIRFLOW", "DagSerialization", "EmptyOperator", "PythonOperator", "ma
 HAS_DECLARED_FORMS = AIRFLOW >= (3, 2)
 HAS_STATE_STORE = AIRFLOW >= (3, 3)
 
+needs_watchers = pytest.mark.skipif(AIRFLOW < (3, 0), reason="Airflow 2 has no asset watchers")
 needs_runs_without_a_date = pytest.mark.skipif(AIRFLOW < (3, 0), reason="Every run of Airflow 2 has a logical date")
 
 

@@ -9,7 +9,7 @@ from airflow.models.xcom import XComModel
 from airflow.sdk.execution_time import supervisor, task_runner
 from airflow.sdk.execution_time.comms import DeferTask
 
-from dataflow_provider.runtime.compat import mend_dag_test
+from dataflow_provider.runtime.compat_dag_test import mend_dag_test
 from tests.support.versions import AIRFLOW
 
 if AIRFLOW >= (3, 2):

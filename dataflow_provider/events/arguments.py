@@ -1,0 +1,55 @@
+"""The arguments of an asset watcher."""
+
+from datetime import timedelta
+from functools import cached_property
+
+from dataflow_provider.core import names, states, values
+from dataflow_provider.core.arguments import argument
+from dataflow_provider.core.errors import InvalidInputError
+from dataflow_provider.core.namesakes import JobName
+from dataflow_provider.jobs.arguments import read_states
+from dataflow_provider.runtime.arguments import ConnectionArguments
+
+_END_STATES = tuple(state for state, phase in states.PHASES.items() if phase is states.Phase.ENDED)
+
+
+def _name(value: object) -> str:
+    if any(mark in (name := names.any_job_name(value)) for mark in "{*%"):
+        raise InvalidInputError(
+            f"is {values.shown(name)}, but a watcher takes neither a template nor a wildcard. For names that start "
+            'alike, give their start, as in name_prefix="orders-".'
+        )
+    return name
+
+
+class EventArguments(ConnectionArguments):
+    """
+    :param job_name: The jobs' exact name. It also means `NAME-blue` and `NAME-green`, which a deploy can launch.
+    :param name_prefix: The start of the jobs' names. Give this or `job_name`.
+    :param states: A state or several. By default DONE, FAILED, CANCELLED, DRAINED and UPDATED.
+    :param poll_interval: Time between two polls.
+    """
+
+    job_name: str | None = argument(values.optional(_name))
+    name_prefix: str | None = argument(values.optional(_name))
+    # Sorted, as Airflow takes a watcher whose arguments have changed for a new one, and a set has no order.
+    states: tuple[str, ...] = argument(lambda value: tuple(sorted(set(read_states(value) or _END_STATES))))
+    poll_interval: timedelta = argument(values.interval, 10)
+
+    def check(self) -> None:
+        if self.has_both_or_neither("job_name", "name_prefix"):
+            raise InvalidInputError("Give either job_name or name_prefix, and not both.")
+
+    def matches(self, name: str) -> bool:
+        return name.startswith(self._prefixes) if self.name_prefix else name in self._names
+
+    @cached_property
+    def _prefixes(self) -> tuple[str, str]:
+        """As given, and as a launch would make it fit."""
+        prefix = str(self.name_prefix)
+        return prefix, prefix.lower().replace("_", "-")
+
+    @cached_property
+    def _names(self) -> set[str]:
+        name = JobName(str(self.job_name))
+        return {name.given, name.fitted, *name.colours}

@@ -1,0 +1,130 @@
+"""Poll for a watcher's changes, and keep its cursor in a Variable. No error ends it."""
+
+import asyncio
+import functools
+import math
+from collections.abc import AsyncIterator, Awaitable, Callable
+from datetime import timedelta
+from typing import TypeVar
+
+from airflow.providers.common.compat.sdk import Variable
+from asgiref.sync import sync_to_async
+
+from dataflow_provider.api.client import DataflowClient
+from dataflow_provider.api.find import get_each
+from dataflow_provider.api.transport import Transport
+from dataflow_provider.core.arguments import as_json
+from dataflow_provider.core.job import Job, Place
+from dataflow_provider.core.names import digest
+from dataflow_provider.core.record import Json
+from dataflow_provider.core.times import now
+from dataflow_provider.events.arguments import EventArguments
+from dataflow_provider.events.cursor import OVERLAP, EventCursor, key_of
+from dataflow_provider.hooks import DataflowHook
+from dataflow_provider.runtime.arguments import ConnectionArguments
+from dataflow_provider.runtime.connections import load_settings_async
+from dataflow_provider.waiting.message_log import Log
+from dataflow_provider.waiting.name_watch import ListedNames, NameWatch
+from dataflow_provider.waiting.poller import SharedPoller, shared_poller
+
+T = TypeVar("T")
+
+# A cursor that has seen nothing new is still saved this often, so that a restart has little to read.
+_SAVED_EVERY = timedelta(minutes=10)
+# Part of the Variable's stored key.
+_IN_KEY = (
+    *("job_name", "name_prefix", "states", "poll_interval"),
+    *("dataflow_conn_id", "project_id", "region", "request_timeout", "impersonation_chain"),
+)
+# What only Get Job shows.
+_DETAILS = ("labels", "sdk_version")
+
+
+class JobFeed:
+    def __init__(self, arguments: EventArguments, log: Log) -> None:
+        self._arguments, self.log = arguments, log
+        self._interval = arguments.poll_interval.total_seconds()
+        self._key = self._error = ""
+
+    async def changes(self) -> AsyncIterator[tuple[list[Json], EventCursor]]:
+        """Yield the entries of an event, which can be none, and the cursor to `save` once that event is safe."""
+        arguments, started = self._arguments, now()
+        place = await self._persistently(sync_to_async(self._find_place))
+        # Airflow runs one trigger for each set of arguments, and two must not share a cursor.
+        self._key = f"dataflow_events_{digest(*place, [as_json(vars(arguments)[name]) for name in _IN_KEY])}"
+        first = EventCursor(started=started, since=started)
+        cursor = yielded = await self._persistently(lambda: sync_to_async(self._load_or_begin)(first))
+
+        identity = (arguments.dataflow_conn_id, arguments.impersonation_chain)
+        load_settings = functools.partial(load_settings_async, *identity)
+        async with shared_poller(identity, place, lambda: Transport(load_settings)) as poller:
+            while True:
+                entries, cursor = await self._persistently(functools.partial(self._poll, poller, cursor))
+                if entries or cursor.seen != yielded.seen or cursor.since - yielded.since >= _SAVED_EVERY:
+                    yield entries, (yielded := cursor)
+
+    async def save(self, cursor: EventCursor) -> None:
+        try:
+            await sync_to_async(self._set)(cursor)
+        except Exception as error:
+            self.log.warning(
+                "The watcher's place was not saved (%s), so a restart would repeat its last events.", error
+            )
+
+    async def _persistently(self, attempt: Callable[[], Awaitable[T]]) -> T:
+        """Airflow would start a watcher that raises again at once, and with no pause."""
+        while True:
+            try:
+                answer = await attempt()
+            except Exception as error:
+                if str(error) != self._error:
+                    self.log.warning("%s The watcher goes on trying, and misses no job's end.", error)
+                self._error = str(error)
+                await asyncio.sleep(self._interval)
+            else:
+                if self._error:
+                    self.log.info("The watcher works again.")
+                self._error = ""
+                return answer
+
+    async def _poll(self, poller: SharedPoller, cursor: EventCursor) -> tuple[list[Json], EventCursor]:
+        client = DataflowClient(poller.transport, request_timeout=self._arguments.request_timeout)
+        # The round lists later than this, so the next poll reads a little more than it must.
+        began, watch = now(), NameWatch(frozenset(), cursor.since - OVERLAP, takes_all=True)
+        failure = await poller.next_round(watch, self._interval, due_in=0, only_changes=False, at_most=None)
+        if isinstance(failure, Exception):
+            raise type(failure)(str(failure))
+        listed = await _list_alone(client, poller.place, watch) if watch.listed is None else watch.listed
+        jobs = {job.id: job for job in listed if self._arguments.matches(job.name)}
+        # Absence from a list proves nothing.
+        unlisted = [Job.at(poller.place, job_id) for job_id in cursor.active_ids - jobs.keys()]
+        jobs |= {job.id: job for job in await get_each(client, unlisted)}
+
+        news, after = cursor.read(jobs.values(), self._arguments.states, began, client.clock)
+        got = {job.id: job for job in await get_each(client, [Job.at(job.place, job.id) for job in news])}
+        # The state is the one that was seen, though the job may have left it since.
+        news = [job.model_copy(update={name: getattr(got.get(job.id, job), name) for name in _DETAILS}) for job in news]
+        return [job.result() | {"key": key_of(job)} for job in news], after
+
+    def _find_place(self) -> Place:
+        return DataflowHook(**{name: getattr(self._arguments, name) for name in ConnectionArguments.fields}).place
+
+    def _load_or_begin(self, first: EventCursor) -> EventCursor:
+        if not (stored := Variable.get(self._key, None)):
+            # Airflow also answers "not found" while it is down. This write is then lost too, and all is tried again.
+            self._set(first)
+            stored = Variable.get(self._key)
+        return EventCursor.model_validate_json(stored)
+
+    def _set(self, cursor: EventCursor) -> None:
+        name = self._arguments.job_name or f"{self._arguments.name_prefix}..."
+        description = f"How far the Dataflow watcher of {name} has come. Without it, the watcher starts afresh."
+        Variable.set(self._key, cursor.model_dump_json(by_alias=True), description=description)
+
+
+async def _list_alone(client: DataflowClient, place: Place, watch: NameWatch) -> list[Job]:
+    """For a watcher that has more to catch up on than a shared round reads."""
+    found = ListedNames()
+    found.add(await client.list_jobs(place, "ACTIVE"))
+    await found.add_ended(client, place, watch.since, math.inf)
+    return found.jobs
