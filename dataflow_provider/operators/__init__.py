@@ -206,6 +206,8 @@ class DataflowListJobsOperator(DataflowOperator[ListJobsArguments]):
 class DataflowGetJobMetricsOperator(JobOperator[MetricsArguments]):
     """Read one job's metrics. Each appears once, with its committed value where it has one.
 
+    A streaming job's metrics count attempts: work that is retried is counted again.
+
     Returns `metrics metricCount metricTime truncated`. Each metric has `name origin step namespace kind value
     cumulative updateTime`.
     """

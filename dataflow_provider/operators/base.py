@@ -136,6 +136,10 @@ class DataflowOperator(CheckedOperator[A]):
                 (self.log.info if self._is_skipped_for(error) else self.log.error)("%s", line)
             self._raise_for_airflow(error)
         self._push_result(context, result)
+        if progress.job and ti.task.outlets:
+            from dataflow_provider.operators.outlets import add_job_to_outlets
+
+            add_job_to_outlets(context, progress.job)
         return result
 
     def _push_result(self, context: Any, result: Any) -> None:
@@ -254,3 +258,16 @@ class JobOperator(DataflowOperator[A]):
     """An operator that works on one job, and links to it."""
 
     operator_extra_links = LINKS
+
+    def get_openlineage_facets_on_start(self) -> Any:
+        from dataflow_provider.runtime.compat_openlineage import lineage_of
+
+        return lineage_of(None)
+
+    def get_openlineage_facets_on_complete(self, task_instance: Any) -> Any:
+        """OpenLineage also calls this for a task that has failed."""
+        from dataflow_provider.runtime.compat_openlineage import lineage_of
+
+        # A task that Airflow itself has ended, as when its trigger has crashed, has not loaded its job.
+        stored = None if self.knows_its_job else compat.read_xcom(compat.key_of(task_instance), JOB_KEY)
+        return lineage_of(Job.model_validate(stored["job"]) if stored else self.linked_job)
