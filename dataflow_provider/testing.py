@@ -13,7 +13,11 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import timedelta
 from pathlib import Path
+from typing import Any
+from unittest import mock
 
 import pytest
 
@@ -29,13 +33,52 @@ _THE_USERS_OWN = (
 )
 
 
+_LONGEST_WAIT = timedelta(seconds=0.1)
+
+
+@pytest.fixture(autouse=True)
+def _mended_dag_test() -> None:
+    """Also for a test of a DAG that takes no emulator, as its ``run_conf`` would reach the next test."""
+    if "airflow" in sys.modules:
+        from dataflow_provider.runtime.compat_dag_test import mend_dag_test
+
+        mend_dag_test()
+
+
+@contextmanager
+def shortened_waits() -> Iterator[None]:
+    """Cut every task's ``poll_interval`` and ``stable_for`` to 0.1 s, and its ``retry_delay`` to nothing."""
+    from dataflow_provider.hooks import DataflowHook
+    from dataflow_provider.runtime.compat_dag_test import without_retry_delays
+
+    new_run = DataflowHook.new_run
+
+    # Every operation passes through here, be it a mapped task's, a drop-in's or the hook's.
+    def new_quick_run(hook: DataflowHook, arguments: Any, *more: Any, **named: Any) -> Any:
+        for name in vars(arguments).keys() & {"poll_interval", "stable_for"}:
+            setattr(arguments, name, min(getattr(arguments, name), _LONGEST_WAIT))
+        return new_run(hook, arguments, *more, **named)
+
+    with mock.patch.object(DataflowHook, "new_run", new_quick_run), without_retry_delays():
+        yield
+
+
 @pytest.fixture
-def dataflow(tmp_path_factory: pytest.TempPathFactory, monkeypatch: pytest.MonkeyPatch) -> Iterator[Emulator]:
+def quick_waits() -> Iterator[None]:
+    """Applies `shortened_waits` to each test that takes ``dataflow``. Override it to keep a DAG's own timing."""
+    with shortened_waits():
+        yield
+
+
+@pytest.fixture
+def dataflow(
+    tmp_path_factory: pytest.TempPathFactory, monkeypatch: pytest.MonkeyPatch, quick_waits: None
+) -> Iterator[Emulator]:
     """A new emulator, with the connections ``dataflow_default`` and ``google_cloud_default`` pointing at it."""
     # Not before now, since importing Airflow makes it choose its database.
     from airflow.providers.common.compat.sdk import conf
 
-    from dataflow_provider.runtime.compat import mend_dag_test
+    from dataflow_provider.runtime.compat_dag_test import mend_dag_test
 
     if backend := conf.get("secrets", "backend", fallback="") or conf.get("workers", "secrets_backend", fallback=""):
         pytest.fail(

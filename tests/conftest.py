@@ -29,6 +29,15 @@ def _simulated(request):
 
 
 @pytest.fixture
+def quick_waits(request):
+    """The provider's own tests keep the real timing, unless they are marked `quick`."""
+    from dataflow_provider.testing import shortened_waits
+
+    with shortened_waits() if request.node.get_closest_marker("quick") else nullcontext():
+        yield
+
+
+@pytest.fixture
 def clock():
     """`clock.advance(seconds)` and `clock.hurry(dataflow, call)`. A minute passes before each try of a `Task`."""
     from tests.support import clock

@@ -4,9 +4,13 @@ import os
 import re
 import subprocess
 import sys
+from datetime import timedelta
 
 import pytest
+from airflow.providers.common.compat.sdk import DAG
 
+from dataflow_provider import drop_in, operators
+from dataflow_provider.emulator import Script
 from dataflow_provider.testing import use_temporary_airflow
 from tests.support.versions import AIRFLOW
 
@@ -23,7 +27,7 @@ def test_the_documented_project_passes_and_leaves_the_users_airflow_alone(tmp_pa
     project, own = tmp_path / "project", tmp_path / "own"
     (project / "dags").mkdir(parents=True)
     own.mkdir()
-    page = (pytestconfig.rootpath / "docs/emulator.md").read_text()
+    page = (pytestconfig.rootpath / "docs/testing.md").read_text()
     for name, code in re.findall(r"```python\n# ([\w/]+\.py)\n(.*?)```", page, re.DOTALL):
         (project / name).write_text(code if AIRFLOW >= (3, 0) else code.replace("logical_date", "execution_date"))
     environment = {name: value for name, value in os.environ.items() if not name.startswith("AIRFLOW")} | {
@@ -39,9 +43,28 @@ def test_the_documented_project_passes_and_leaves_the_users_airflow_alone(tmp_pa
     )
 
     assert result.returncode == 0, result.stdout + result.stderr
-    assert "3 passed" in result.stdout
+    assert "5 passed" in result.stdout
     assert "PytestAssertRewriteWarning" not in result.stdout
     assert list(own.iterdir()) == []
+
+
+@pytest.mark.slow
+@pytest.mark.quick
+def test_waits_are_quick_with_no_edit_to_the_dag(dataflow, run_dag):
+    """With its own timing, this DAG would outlast the suite's limit on a test."""
+    dataflow.add_template("gs://shop/batch", Script.fails("Out of memory"), Script(["RUNNING"] * 3 + ["DONE"]))
+    dataflow.add_template("gs://shop/stream", Script.streams())
+    slowly = {"poll_interval": 3600, "poll_sleep": 3600, "retries": 1, "retry_delay": timedelta(hours=1)}
+    with DAG("slow", default_args=slowly) as dag:
+        operators.DataflowLaunchClassicTemplateOperator.partial(
+            task_id="mapped", template_path="gs://shop/batch", wait=True
+        ).expand(job_name=["a", "b"])
+        operators.DataflowDeployStreamingJobOperator(
+            task_id="deploy", job_name="orders", template_path="gs://shop/stream", stable_for=3600
+        )
+        drop_in.DataflowTemplatedJobStartOperator(task_id="drop_in", template="gs://shop/batch")
+
+    assert run_dag(dag).state == "success" and len(dataflow.jobs) == 5
 
 
 def test_it_is_too_late_once_airflow_has_chosen_its_database(tmp_path):

@@ -41,6 +41,10 @@ def _parser() -> argparse.ArgumentParser:
 
     demo = commands.add_parser("demo", help="run the examples on a real Airflow and the emulator")
     demo.add_argument("--ui", action="store_true", help="keep Airflow's web UI up, to run them yourself")
+    demo.add_argument(
+        "--dags", type=_dags_folder, metavar="DIR", help="with --ui: your own DAGs, in place of the examples"
+    )
+    demo.add_argument("--root", type=_folder, help="with --dags: a folder to copy to gs://, with a folder per bucket")
     demo.set_defaults(run=_demo)
 
     check = commands.add_parser("check", help="check a connection, and perhaps a launch, without starting a job")
@@ -88,12 +92,16 @@ def _emulator(arguments: argparse.Namespace) -> None:
 
 
 def _demo(arguments: argparse.Namespace) -> None:
+    if arguments.dags and not arguments.ui:
+        sys.exit("--dags opens your DAGs in Airflow's web UI. Add --ui.")
+    if arguments.root and not arguments.dags:
+        sys.exit("--root holds the files of your own DAGs. Give --dags too.")
     from dataflow_provider.demo import tour
     from dataflow_provider.demo.stack import StackError
 
     try:
         if arguments.ui:
-            tour.serve_ui()
+            tour.serve_ui(arguments.dags, arguments.root)
         else:
             tour.run()
     except StackError as error:
@@ -104,6 +112,12 @@ def _folder(text: str) -> Path:
     if not Path(text).is_dir():
         raise argparse.ArgumentTypeError(f"{text} is not a folder: make it, with a folder in it per bucket")
     return Path(text).resolve()
+
+
+def _dags_folder(text: str) -> Path:
+    if not (folder := Path(text).expanduser()).is_dir() or not any(folder.rglob("*.py")):
+        raise argparse.ArgumentTypeError(f"{text} is no folder with a Python file in it: give your DAGs folder")
+    return folder.resolve()
 
 
 def _port(text: str) -> int:

@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import csv
+import json
+import shutil
 import tempfile
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 
 from rich.console import Console
 from rich.panel import Panel
 from rich.table import Table
 from rich.text import Text
 
-from dataflow_provider.demo import examples
+from dataflow_provider.demo import airflow2, examples, own_dags
 from dataflow_provider.demo.rest import DagRun
 from dataflow_provider.demo.stack import USER, AirflowStack, StackError
 from dataflow_provider.emulator import Emulator
@@ -53,28 +56,54 @@ def run() -> None:
     console.print("\nThat failure was meant. For the web UI: dataflow-provider demo --ui")
 
 
-def serve_ui() -> None:
-    with _running() as (airflow, dataflow):
+def serve_ui(dags: Path | None = None, files: Path | None = None) -> None:
+    """`dags` takes the place of the examples, and `files` is copied to the folder that stands for ``gs://``."""
+    with _running(dags) as (airflow, dataflow):
+        if files:
+            shutil.copytree(files, dataflow.root, dirs_exist_ok=True)
         details = f"Web UI    {airflow.url}\nUsername  {USER}\nPassword  {airflow.password}\ngs://     {dataflow.root}"
         console.print(Panel.fit(details, title="Airflow is ready"))
-        console.print("Trigger any example there. Ctrl-C stops everything and deletes its files.")
+        if dags:
+            console.print(
+                "The connections dataflow_default and google_cloud_default lead to the emulator. A template that it "
+                "does not have gives a job that succeeds. Your DAGs' other tasks run for real, without your "
+                "connections.\n"
+                f"For another Dataflow connection, add one of type dataflow with this extra:\n{_extra_of(dataflow)}",
+                soft_wrap=True,
+            )
+        console.print(
+            f"Trigger any {'DAG' if dags else 'example'} there. Ctrl-C stops everything and deletes its files."
+        )
         while True:
             airflow.check_alive()
             time.sleep(1)
 
 
+def _extra_of(dataflow: Emulator) -> str:
+    return json.dumps(json.loads(dataflow.connection())["extra"])
+
+
 @contextmanager
-def _running() -> Iterator[tuple[AirflowStack, Emulator]]:
+def _running(dags: Path | None = None) -> Iterator[tuple[AirflowStack, Emulator]]:
     console.print("Starting Airflow and the Dataflow emulator in a temporary folder...")
-    with tempfile.TemporaryDirectory(prefix="dataflow-storage-") as root, Emulator(root) as dataflow:
+    with tempfile.TemporaryDirectory(prefix="dataflow-storage-") as folder, Emulator(Path(folder, "gs")) as dataflow:
         examples.stage(dataflow.root)
         env = {
             "AIRFLOW_CONN_DATAFLOW_DEFAULT": dataflow.connection(),
             "AIRFLOW_CONN_GOOGLE_CLOUD_DEFAULT": dataflow.google_connection(),
-            "AIRFLOW__SCHEDULER__USE_JOB_SCHEDULE": "False",  # an example runs only when it is triggered
+            "AIRFLOW__SCHEDULER__USE_JOB_SCHEDULE": "False",  # a DAG runs only when it is triggered
         }
-        with AirflowStack(examples.DAGS_FOLDER, env=env) as airflow:
+        if dags:
+            own_dags.stand_in_for_missing_templates(dataflow)
+        more = own_dags.SETTINGS if dags else {}
+        with AirflowStack(dags or _examples_in(Path(folder, "dags")), env=env | more) as airflow:
             yield airflow, dataflow
+
+
+def _examples_in(folder: Path) -> Path:
+    """Airflow 2 has no asset watchers, so their example would be an import error there."""
+    left_out = shutil.ignore_patterns("job_events.py") if airflow2.IS_INSTALLED else None
+    return Path(shutil.copytree(examples.DAGS_FOLDER, folder, ignore=left_out))
 
 
 def _follow(airflow: AirflowStack, dataflow: Emulator, dag_id: str, *, ends_as: str) -> DagRun:

@@ -2,6 +2,7 @@ import re
 import subprocess
 import sys
 import tempfile
+import time
 import zipfile
 from contextlib import closing, suppress
 from pathlib import Path
@@ -9,9 +10,20 @@ from pathlib import Path
 import psutil
 import pytest
 
-from dataflow_provider.demo import airflow2
+from dataflow_provider.demo import airflow2, own_dags
 from dataflow_provider.demo.rest import AirflowApi
+from dataflow_provider.hooks import DataflowHook
 from tests.support.commands import press_ctrl_c, read_until, started
+
+OWN_DAG = """
+from airflow.providers.common.compat.sdk import DAG
+from dataflow_provider.drop_in import DataflowTemplatedJobStartOperator
+from dataflow_provider.operators import DataflowLaunchFlexTemplateOperator
+
+with DAG("own", schedule=None):
+    DataflowLaunchFlexTemplateOperator(task_id="ours", template_spec_path="gs://their-bucket/flex.json")
+    DataflowTemplatedJobStartOperator(task_id="drop_in", template="gs://their-bucket/t", wait_until_finished=False)
+"""
 
 
 @pytest.fixture
@@ -29,6 +41,13 @@ def user():
 
 def still_alive(processes):
     return [each for each in processes if each.is_running() and each.status() != psutil.STATUS_ZOMBIE]
+
+
+def until(condition):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.5)
 
 
 def listeners_of(processes):
@@ -67,8 +86,9 @@ def test_the_demo_shows_the_report_the_counters_and_the_alert(user):
 
 @pytest.mark.stack
 @pytest.mark.skipif(airflow2.IS_INSTALLED, reason="the test above starts and stops the same stack")
-def test_the_ui_is_on_loopback_behind_a_password_until_ctrl_c(user):
-    with started("demo", "--ui", env=user) as demo:
+def test_the_ui_runs_a_users_own_dags_on_loopback_behind_a_password_until_ctrl_c(user, tmp_path):
+    (tmp_path / "own.py").write_text(OWN_DAG)
+    with started("demo", "--ui", "--dags", str(tmp_path), env=user) as demo:
         shown = dict(re.findall(r"(Web UI|Username|Password) +(\S+)", read_until(demo, "Ctrl-C")))
         processes = psutil.Process(demo.pid).children(recursive=True)
         listening = listeners_of(processes)
@@ -76,13 +96,31 @@ def test_the_ui_is_on_loopback_behind_a_password_until_ctrl_c(user):
             with pytest.raises(RuntimeError, match="with 401"):
                 api.dag_ids()
             api.log_in(shown["Username"], shown["Password"])
-            assert api.import_errors() == []
+            until(lambda: api.dag_ids() or api.import_errors())
+            assert api.dag_ids() == ["own"]
+            until((run := api.trigger("own")).has_ended)
+            assert run.task_states() == {"ours": "success", "drop_in": "success"}
         press_ctrl_c(demo)
         last_words, _ = demo.communicate()
 
     assert shown["Web UI"] in listening and all(url.startswith("http://127.0.0.1:") for url in listening)
     assert (demo.returncode, last_words) == (130, "")
     assert len(processes) >= 4 and still_alive(processes) == []
+
+
+def test_a_missing_template_gives_a_batch_job_or_for_a_deploy_a_stream(dataflow):
+    own_dags.stand_in_for_missing_templates(dataflow)
+    dataflow.path("gs://own/bad").write_text('{"emulator": {"holds": {"state": "FAILED"}}}')
+    hook, quickly = DataflowHook(), {"stable_for": 0, "poll_interval": 0.02}
+
+    actions = [
+        hook.deploy_streaming_job(job_name="orders", template_path="gs://own/s", **quickly)["action"] for _ in "12"
+    ]
+    hook.launch_flex_template("gs://own/batch.json", job_name="batch")
+    hook.launch_classic_template("gs://own/bad", job_name="bad")
+
+    assert actions == ["launched", "replaced"] and dataflow.jobs[-1].state == "JOB_STATE_FAILED"
+    assert [job.streaming for job in dataflow.jobs] == [True, True, False, False]
 
 
 def test_the_wheel_carries_the_examples_and_their_files(pytestconfig, tmp_path):
