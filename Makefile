@@ -6,6 +6,7 @@
 #   make test-lowest                the tests that need no scheduler, on the lowest versions that pyproject.toml allows
 #   make test-ui                    the web UI in a browser (needs chromium)
 #   make test-install               install the wheel and the git URL as a user would
+#   make test-cloud                 two small jobs on Google Cloud, beside the emulator's guesses (PROJECT= REGION= BUCKET=)
 #   make docs                       write docs/reference.md from the docstrings
 #   make test-quick                 the tests that need no scheduler and are not slow
 #   make chaos                      a backfill under faults and kills (SEED=1 DAYS=60), and every action in every phase
@@ -34,7 +35,7 @@ PYTEST := $(BIN)/pytest --numprocesses=2
 # Few of the installed modules are ever imported, so they are compiled on first use, and that is kept.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-all test-lowest test-ui test-install docs test-quick chaos bench lint constraints
+.PHONY: demo test test-all test-lowest test-ui test-install test-cloud docs test-quick chaos bench lint constraints
 
 demo: $(VENV)/installed
 	$(BIN)/dataflow-provider demo $(ARGS)
@@ -62,6 +63,10 @@ test-ui: $(VENV)/installed
 
 test-install: $(VENV)/installed
 	$(BIN)/pytest tests/install/check.py $(ARGS)
+
+# It asks before it launches. ENDPOINT points it at an emulator instead.
+test-cloud: $(VENV)/installed
+	$(BIN)/python -m tools.cloud --project "$$PROJECT" --region "$$REGION" --bucket "$$BUCKET" --endpoint "$$ENDPOINT" $(ARGS)
 
 docs: $(VENV)/installed
 	$(BIN)/python -m tools.reference
