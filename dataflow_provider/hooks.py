@@ -67,9 +67,9 @@ _INTERACTIVE_ATTEMPTS = 2
 class DataflowHook(BaseHook):
     """Dataflow's operations, with the arguments, checks and results of the operators of the same names.
 
-    Calls block, waits included, and raise subclasses of `DataflowError`. Methods that take a job also take
-    `job_name` and `ended_after`. All take `poll_interval`, `timeout` and `log_messages`: a read waits out
-    an outage until its `timeout`.
+    Calls block, waits included, and raise subclasses of `DataflowError`. A method takes its operator's arguments by
+    keyword, except `deferrable` and the five below, which the hook takes itself. A read waits out an outage of
+    Dataflow's API until its `timeout`.
 
     :param dataflow_conn_id: The connection to use.
     :param project_id: Overrides the connection's project.

@@ -24,14 +24,14 @@ LAYERS = [
     {"deploy"},
     {"hooks", "triggers"},
     {"alerts"},
-    {"operators", "notifications"},
+    {"operators", "notifications", "events"},
     {"sensors", "drop_in"},
     {"emulator"},
     {"demo", "testing", "cli"},
 ]
 RANK = {part: rank for rank, layer in enumerate(LAYERS) for part in layer}
 MODULES = sorted(path.relative_to(PACKAGE) for path in PACKAGE.rglob("*.py"))
-COMPAT = Path("runtime/compat.py")
+COMPAT = {module for module in MODULES if module.match("runtime/compat*.py")}
 
 
 def nodes_of(module):
@@ -100,7 +100,7 @@ def test_only_compat_imports_what_differs_between_airflow_versions():
         (str(module), name)
         for module in MODULES
         for name in imports_of(module)
-        if name.startswith("airflow") and not name.startswith(everywhere) and module != COMPAT
+        if name.startswith("airflow") and not name.startswith(everywhere) and module not in COMPAT
     ] == []
 
 
@@ -118,7 +118,7 @@ def test_only_compat_uses_a_private_name_of_airflows():
         for node in nodes_of(module)
         if (name := getattr(node, "attr", getattr(node, "name", None))) in private
     }
-    assert {module for module, _ in used} == {COMPAT}, used
+    assert {module for module, _ in used} == {Path("runtime/compat.py")}, used
 
 
 def test_parsing_a_dag_loads_nothing_that_only_a_running_task_needs():

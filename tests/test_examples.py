@@ -8,9 +8,9 @@ import pytest
 from dataflow_provider.demo import examples
 from dataflow_provider.emulator import Script
 from dataflow_provider.hooks import DataflowHook
-from tests.support.versions import needs_runs_without_a_date
+from tests.support.versions import needs_runs_without_a_date, needs_watchers
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.quick]
 
 EXAMPLES = sorted(path.stem for path in examples.DAGS_FOLDER.glob("*.py"))
 QUICKLY = {"stable_seconds": 1, "poll_seconds": 1}
@@ -29,6 +29,14 @@ def dag(request, dataflow):
 @pytest.mark.parametrize("name", EXAMPLES)
 def test_every_example_has_a_test(name):
     assert name in map(example_of, globals())
+
+
+@needs_watchers
+def test_job_events_has_nothing_to_do_in_a_run_by_hand(dag, run_dag):
+    """tests/stack/test_job_events.py has its watchers."""
+    run = run_dag(dag)
+
+    assert (run.state, run["find_loads"].value) == ("success", [])
 
 
 def test_nightly_sales_sums_the_paid_orders(dag, dataflow, run_dag):

@@ -2,6 +2,7 @@
 
 import ast
 import importlib.util
+import inspect
 import re
 from datetime import datetime, timezone
 from pathlib import Path
@@ -11,6 +12,7 @@ import pytest
 
 from dataflow_provider.demo import examples
 from dataflow_provider.emulator import Script
+from dataflow_provider.hooks import DataflowHook
 from tests.support.versions import AIRFLOW
 from tools import reference
 
@@ -38,6 +40,7 @@ def test_the_reference_is_current():
 
 
 @pytest.mark.slow
+@pytest.mark.quick
 @pytest.mark.parametrize("name", DAG_BLOCKS)
 def test_a_dag_in_the_manual_runs(name, dataflow, run_dag):
     examples.stage(dataflow.root)
@@ -48,11 +51,14 @@ def test_a_dag_in_the_manual_runs(name, dataflow, run_dag):
     )
     dataflow.add_template("gs://shop/templates/orders-2.3.json", Script.streams())
     dataflow.add_job("orders-1a2b3c4d" if "replaces=" in BLOCKS[name] else "orders", streaming=True)
+    if "AssetWatcher" in BLOCKS[name] and AIRFLOW < (3, 0):
+        pytest.skip("Airflow 2 has no asset watchers")
     names = {}
-    exec(BLOCKS[name].replace("stable_for=300", "stable_for=0, poll_interval=0.1"), names)
+    exec(BLOCKS[name], names)
 
     assert run_dag(names["dag"], logical_date=datetime(2026, 1, 31, tzinfo=timezone.utc)).state == "success"
-    assert dataflow.requests
+    # A run by hand has no events.
+    assert dataflow.requests or "AssetWatcher" in BLOCKS[name]
 
 
 @pytest.mark.parametrize("name", [name for name in BLOCKS if name not in DAG_BLOCKS])
@@ -69,6 +75,30 @@ def test_links_lead_to_files_and_headings(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+
+
+def test_each_guide_opens_with_a_dag():
+    guides = re.findall(
+        r"\(docs/(\S+)\.md\)", PAGES[0].read_text().partition("## Manual")[2].partition("for look-up")[0]
+    )
+    first_blocks = {
+        name: re.search(r"^```(python|diff)\n(.*?)^```", (ROOT / f"docs/{name}.md").read_text(), re.S | re.M)
+        for name in guides
+    }
+
+    assert len(guides) >= 9 and [name for name, block in first_blocks.items() if "with DAG(" not in block[2]] == []
+
+
+def test_each_call_in_the_reference_fits_its_method():
+    shown = dict(re.findall(r"^\| `(\w+)(\(.*?\))` \|", reference.PAGE.read_text(), re.MULTILINE))
+    assert shown["stop_job"] == "(job_id=None, *, requested_state, **more)" and len(shown) > 15
+
+    for name, parameters in shown.items():
+        copied = inspect.signature(eval(f"lambda self, {parameters[1:-1]}: None")).parameters.values()
+        real = inspect.signature(getattr(DataflowHook, name)).parameters.values()
+        assert [(each.name, each.kind, each.default) for each in copied] == [
+            (each.name, each.kind, each.default) for each in real
+        ]
 
 
 def test_the_readme_lists_every_page():
@@ -98,12 +128,13 @@ def test_the_migration_page_names_every_operator_sensor_and_argument_of_the_goog
 
 
 @pytest.mark.slow
+@pytest.mark.quick
 def test_the_readmes_first_dag_runs_by_hand_and_recovers_from_a_failed_job(dataflow, run_dag):
     dataflow.add_template(
         "gs://shop/templates/sales.json", Script(["FAILED"], errors=["KeyError: 1"]), Script(["DONE"])
     )
     names = {}
-    exec(BLOCKS["README-1"].replace("retries=2", "retries=2, retry_delay=0"), names)
+    exec(BLOCKS["README-1"], names)
     by_hand = {"logical_date": None} if AIRFLOW >= (3, 0) else {}
 
     assert run_dag(names["dag"], **by_hand).state == "success"

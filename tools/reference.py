@@ -1,94 +1,152 @@
 """Write docs/reference.md from the docstrings, the signatures and the argument classes: `make docs`."""
 
+import ast
 import inspect
 import re
+from datetime import timedelta
 from pathlib import Path
 
-from dataflow_provider import operators, sensors
-from dataflow_provider.checks.arguments import HealthArguments, MetricCheckArguments
+from dataflow_provider import drop_in, operators, sensors
+from dataflow_provider.events.arguments import EventArguments
 from dataflow_provider.hooks import DataflowHook
-from dataflow_provider.jobs.arguments import JobArguments
-from dataflow_provider.launch.arguments import LauncherArguments, TemplateArguments
-from dataflow_provider.launch.pipeline_arguments import PythonSourceArguments, YamlSourceArguments
 from dataflow_provider.notifications import DataflowFailureNotifier
 from dataflow_provider.runtime.arguments import ConnectionArguments, OperatorArguments, TaskArguments
 
+PACKAGE = Path(inspect.getfile(operators)).parents[1]
 PAGE = Path(__file__).parents[1] / "docs" / "reference.md"
+REQUIRED = inspect.Parameter.empty
 
-# Arguments that several tasks have are listed once, under these headings. The first class gives the introduction.
-SHARED = {
-    "Every task": (TaskArguments, ConnectionArguments, OperatorArguments),
-    "Launches and deploys": (TemplateArguments,),
-    "Flex launches": (LauncherArguments,),
-    "Python files": (PythonSourceArguments,),
-    "Beam YAML": (YamlSourceArguments,),
-    "Tasks on one job": (JobArguments,),
-    "Streaming health": (HealthArguments,),
-    "Metric checks": (MetricCheckArguments,),
-    "Sensors": (sensors.DataflowSensor,),
-}
+INTRODUCTION = """\
+# Reference
+
+`make docs` writes this page from the docstrings. Each class lists all the arguments that it adds to Airflow's own.
+Every argument of a task can be a template or be mapped, except that Airflow does not render `yaml`. A duration is
+seconds or a `timedelta`.
+"""
+DROP_INS = """\
+## The drop-ins
+
+These are in `dataflow_provider.drop_in`. Their arguments mean what they mean in the Google provider 22.8, but for the
+[listed differences](migration.md#what-is-different). `deferrable` follows `[operators] default_deferrable`.
+"""
 
 
 def page():
     tasks = [getattr(module, name) for module in (operators, sensors) for name in module.__all__]
+    names = [kind.__name__ for kind in (*tasks, DataflowFailureNotifier, DataflowHook)] + ["DataflowJobEventTrigger"]
+    links = [f"[`{name}`](#{name.lower()})" for name in (*names, "jobs_for_this_run")] + [
+        "[The drop-ins](#the-drop-ins)"
+    ]
     return "\n".join(
         [
-            "# Reference\n\n`make docs` writes this page from the docstrings. "
-            "Every task argument but `yaml` is templated.\n",
+            INTRODUCTION,
+            "".join(f"- {link}\n" for link in links),
             *map(_task, tasks),
-            *(_section(f"## {kind.__name__}", kind, [kind]) for kind in (DataflowFailureNotifier, DataflowHook)),
-            _methods(DataflowHook),
-            "## Shared arguments\n",
-            *(_section(f"### {title}", kinds[0], kinds) for title, kinds in SHARED.items()),
+            _plain_class(DataflowFailureNotifier),
+            _plain_class(DataflowHook) + "\n" + _methods(tasks),
+            _events(),
+            DROP_INS,
+            *(_drop_in(getattr(drop_in, name)) for name in drop_in.__all__),
         ]
     )
 
 
 def _task(task):
-    bases = [*task.__mro__, *task.arguments_class.__mro__]
-    titles = [title for title, kinds in reversed(SHARED.items()) if kinds[0] in bases]
-    links = ", ".join(f"[{title}](#{title.lower().replace(' ', '-')})" for title in titles)
-    is_shared = not task.arguments_class.__doc__ or any(task.arguments_class in kinds for kinds in SHARED.values())
-    section = _section(f"## {task.__name__}", task, [] if is_shared else [task.arguments_class])
-    return f"{section}\nIts other arguments are under {links}.\n"
+    defaults = _defaults(task.own_fields)
+    if issubclass(task, sensors.DataflowSensor):
+        defaults |= _parameters(sensors.DataflowSensor.__init__)
+    owners = [*task.__mro__, *task.arguments_class.__mro__, *OperatorArguments.__mro__]
+    module = "sensors" if issubclass(task, sensors.DataflowSensor) else "operators"
+    return _section(task.__name__, f"dataflow_provider.{module}", task.__doc__, _table(defaults, owners))
 
 
-def _section(heading, kind, owners):
-    lines = [f"{heading}\n", _docstring(kind).split(":param")[0].strip() + "\n"]
-    if rows := [row for owner in owners for row in _rows(owner)]:
-        lines += ["| Argument | Default | Meaning |", "|---|---|---|", *rows, ""]
-    return "\n".join(lines)
+def _plain_class(kind):
+    return _section(kind.__name__, kind.__module__, kind.__doc__, _table(_parameters(kind.__init__), [kind]))
 
 
-def _rows(kind):
-    _, *rest = re.split(r"^:param (\w+):", _docstring(kind), flags=re.MULTILINE)
-    texts = {name: " ".join(text.split()) for name, text in zip(rest[::2], rest[1::2], strict=True)}
-    for name, default in _defaults(kind).items():
-        if name not in texts:
-            raise ValueError(f"The docstring of {kind.__name__} does not describe {name}.")
-        yield f"| `{name}` | {'required' if default is inspect.Parameter.empty else f'`{default!r}`'} | {texts[name]} |"
+def _events():
+    """Read as text, as that package does not import on Airflow 2."""
+    nodes = (
+        node for name in ("trigger", "run_jobs") for node in ast.parse((PACKAGE / f"events/{name}.py").read_text()).body
+    )
+    docstrings = {
+        node.name: ast.get_docstring(node) for node in nodes if isinstance(node, (ast.ClassDef, ast.FunctionDef))
+    }
+    table = _table(_defaults(EventArguments.fields), EventArguments.__mro__)
+    return "\n".join(
+        _section(name, "dataflow_provider.events", docstrings[name], rest)
+        for name, rest in (
+            ("DataflowJobEventTrigger", table),
+            ("jobs_for_this_run", "Its one argument is the `Asset`.\n"),
+        )
+    )
 
 
-def _defaults(kind):
-    """Of the arguments that the class itself declares."""
-    if hasattr(kind, "fields"):
-        return {name: field.default for name, field in kind.fields.items() if field.is_public and name in vars(kind)}
-    parameters = inspect.signature(kind.__init__).parameters
+def _drop_in(kind):
+    defaults = _required_first(_defaults(kind.own_fields))
+    arguments = "".join(f"    {name}{'' if default is REQUIRED else f'={default!r}'},\n" for name, default in defaults)
+    signature = f"```text\n{kind.__name__}(\n    *,\n{arguments})\n```\n"
+    return f"### `drop_in.{kind.__name__}`\n\n{inspect.cleandoc(kind.__doc__)}\n\n{signature}"
+
+
+def _section(name, module, docstring, rest):
+    return f"## {name}\n\nIn `{module}`. {inspect.cleandoc(docstring).split(':param')[0].strip()}\n\n{rest}"
+
+
+def _table(defaults, owners):
+    """The first of `owners` that describes an argument gives its meaning."""
+    texts = {}
+    for owner in reversed(owners):
+        if owner.__module__.startswith("dataflow_provider"):
+            _, *rest = re.split(
+                r"^:param (\w+):", inspect.cleandoc(vars(owner).get("__doc__") or ""), flags=re.MULTILINE
+            )
+            texts |= {name: " ".join(text.split()) for name, text in zip(rest[::2], rest[1::2], strict=True)}
+    if missing := defaults.keys() - texts.keys():
+        raise ValueError(f"No docstring of {owners[0].__name__} describes {min(missing)}.")
+    rows = (f"| `{name}` | {_shown(default)} | {texts[name]} |\n" for name, default in _required_first(defaults))
+    return "| Argument | Default | Meaning |\n|---|---|---|\n" + "".join(rows)
+
+
+def _shown(default):
+    if isinstance(default, timedelta):
+        return f"`{default.total_seconds():g}`"
+    return "required" if default is REQUIRED else f"`{default!r}`"
+
+
+def _required_first(defaults):
+    """And last, those that every task has."""
+    common = OperatorArguments.fields | TaskArguments.fields
+    return sorted(
+        defaults.items(),
+        key=lambda item: (item[1] is not REQUIRED, item[0] in common, item[0] in ConnectionArguments.fields),
+    )
+
+
+def _defaults(fields):
+    return {name: field.default for name, field in fields.items() if field.is_public}
+
+
+def _parameters(function):
+    parameters = inspect.signature(function).parameters
     return {name: each.default for name, each in parameters.items() if name not in ("self", "kwargs")}
 
 
-def _docstring(kind):
-    return inspect.cleandoc(vars(kind)["__doc__"])
+def signature_of(method):
+    """As it is called: without `self` and the annotations."""
+    _, *parameters = inspect.signature(method).parameters.values()
+    return inspect.Signature([each.replace(annotation=each.empty) for each in parameters])
 
 
-def _methods(kind):
-    lines = ["| Method | Does |", "|---|---|"]
-    for name, method in vars(kind).items():
+def _methods(tasks):
+    by_arguments = {task.arguments_class.__name__: task.__name__ for task in tasks}
+    lines = ["| Method | Does | `**more` is the other arguments of |", "|---|---|---|"]
+    for name, method in vars(DataflowHook).items():
         # `new_run` is for the operators.
         if inspect.isfunction(method) and not name.startswith("_") and name != "new_run":
-            own = list(inspect.signature(method).parameters.values())[1:]
-            names = ", ".join("..." if each.kind is each.VAR_KEYWORD else each.name for each in own)
-            lines.append(f"| `{name}({names})` | {' '.join(method.__doc__.split())} |")
+            task = next((by_arguments[used] for used in method.__code__.co_names if used in by_arguments), "")
+            link = task and f"[`{task}`](#{task.lower()})"
+            lines.append(f"| `{name}{signature_of(method)}` | {' '.join(method.__doc__.split())} | {link} |")
     return "\n".join([*lines, ""])
 
 
