@@ -13,8 +13,7 @@ import pytest
 from dataflow_provider.demo import examples
 from dataflow_provider.emulator import Script
 from dataflow_provider.hooks import DataflowHook
-from tests.support.versions import AIRFLOW
-from tools import reference
+from tests.support.versions import AIRFLOW, needs_watchers
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -35,7 +34,10 @@ BLOCKS = {name: code for name, code in BLOCKS.items() if not re.match(r"# \S+\.p
 DAG_BLOCKS = [name for name, code in BLOCKS.items() if "with DAG(" in code and "-before-" not in name]
 
 
+@needs_watchers
 def test_the_reference_is_current():
+    from tools import reference
+
     assert reference.PAGE.read_text() == reference.page(), "Run `make docs`."
 
 
@@ -90,7 +92,7 @@ def test_each_guide_opens_with_a_dag():
 
 
 def test_each_call_in_the_reference_fits_its_method():
-    shown = dict(re.findall(r"^\| `(\w+)(\(.*?\))` \|", reference.PAGE.read_text(), re.MULTILINE))
+    shown = dict(re.findall(r"^\| `(\w+)(\(.*?\))` \|", (ROOT / "docs/reference.md").read_text(), re.MULTILINE))
     assert shown["stop_job"] == "(job_id=None, *, requested_state, **more)" and len(shown) > 15
 
     for name, parameters in shown.items():

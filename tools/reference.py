@@ -1,18 +1,16 @@
 """Write docs/reference.md from the docstrings, the signatures and the argument classes: `make docs`."""
 
-import ast
 import inspect
 import re
 from datetime import timedelta
 from pathlib import Path
 
-from dataflow_provider import drop_in, operators, sensors
+from dataflow_provider import drop_in, events, operators, sensors
 from dataflow_provider.events.arguments import EventArguments
 from dataflow_provider.hooks import DataflowHook
 from dataflow_provider.notifications import DataflowFailureNotifier
 from dataflow_provider.runtime.arguments import ConnectionArguments, OperatorArguments, TaskArguments
 
-PACKAGE = Path(inspect.getfile(operators)).parents[1]
 PAGE = Path(__file__).parents[1] / "docs" / "reference.md"
 REQUIRED = inspect.Parameter.empty
 
@@ -65,19 +63,12 @@ def _plain_class(kind):
 
 
 def _events():
-    """Read as text, as that package does not import on Airflow 2."""
-    nodes = (
-        node for name in ("trigger", "run_jobs") for node in ast.parse((PACKAGE / f"events/{name}.py").read_text()).body
-    )
-    docstrings = {
-        node.name: ast.get_docstring(node) for node in nodes if isinstance(node, (ast.ClassDef, ast.FunctionDef))
-    }
     table = _table(_defaults(EventArguments.fields), EventArguments.__mro__)
     return "\n".join(
-        _section(name, "dataflow_provider.events", docstrings[name], rest)
-        for name, rest in (
-            ("DataflowJobEventTrigger", table),
-            ("jobs_for_this_run", "Its one argument is the `Asset`.\n"),
+        _section(each.__name__, events.__name__, each.__doc__, rest)
+        for each, rest in (
+            (events.DataflowJobEventTrigger, table),
+            (events.jobs_for_this_run, "Its one argument is the `Asset`.\n"),
         )
     )
 

@@ -12,6 +12,7 @@ from dataflow_provider.notifications import DataflowFailureNotifier
 from dataflow_provider.sensors import DataflowJobSensor
 from tests.drop_in.support import TEMPLATE, body, classic, flex, states
 from tests.support.drive import Killer, Rendered, Task
+from tests.support.versions import AIRFLOW
 
 both_modes = pytest.mark.parametrize("deferrable", [False, True], ids=["blocking", "deferred"])
 STREAM = Script(["PENDING", Step("RUNNING", polls=3), "DRAINED"], streaming=True)
@@ -276,7 +277,8 @@ def test_mapped_launches_with_our_sensor_and_notifier(dataflow, run_dag):
     }
     with DAG("mapped", default_args=shared, params={"region": "us-central1", "nothing": None}) as dag:
         flex_class, classic_class = drop_in.DataflowStartFlexTemplateOperator, drop_in.DataflowTemplatedJobStartOperator
-        cities = classic_class.partial(task_id="cities", template=TEMPLATE, deferrable=True).expand(
+        # The `dag.test()` of Airflow 2 forgets that a task is mapped once it has deferred.
+        cities = classic_class.partial(task_id="cities", template=TEMPLATE, deferrable=AIRFLOW >= (3, 0)).expand(
             parameters=[{"city": "Pune"}, {"city": "Delhi"}]
         )
         drop_in.DataflowJobStatusSensor.partial(task_id="done", expected_statuses="JOB_STATE_DONE").expand(

@@ -28,6 +28,17 @@ class Events(list):
         return self[-1]
 
 
+class OneAsset:
+    """Not a dict, as an asset of Airflow 3.1 has no hash."""
+
+    def __init__(self, events):
+        self.events = events
+
+    def __getitem__(self, asset):
+        assert asset is ASSET
+        return self.events
+
+
 @pytest.fixture
 def airflow():
     events, variables = Events(), {}
@@ -36,7 +47,7 @@ def airflow():
         from dataflow_provider.events import jobs_for_this_run
 
         ti = SimpleNamespace(dag_id="dag", task_id="find", run_id=run_id, task=SimpleNamespace(inlets=inlets))
-        context = {"ti": ti, "triggering_asset_events": {ASSET: list(triggering)}, "inlet_events": {ASSET: events}}
+        context = {"ti": ti, "triggering_asset_events": OneAsset(triggering), "inlet_events": OneAsset(events)}
         with set_current_context(context):
             return "".join(job["key"] for job in jobs_for_this_run(ASSET))
 

@@ -25,7 +25,7 @@ def test_an_outlets_event_has_the_job(dataflow, run_dag):
 
     dataflow.add_template("gs://shop/t", Script(["RUNNING", "RUNNING", "DONE"]))
     sales = Asset("sales")
-    with DAG("outlets") as dag:
+    with DAG("outlets", schedule=None) as dag:
         launch = DataflowLaunchFlexTemplateOperator(
             task_id="launch",
             job_name="sales",
@@ -39,6 +39,9 @@ def test_an_outlets_event_has_the_job(dataflow, run_dag):
             task_id="drop_in", job_id=launch.output["jobId"], expected_statuses="JOB_STATE_DONE", outlets=[Asset("too")]
         )
         DataflowListJobsOperator(task_id="list", outlets=[Asset("listed")])
+    if AIRFLOW < (3, 0):
+        # Its `dag.test()` does not register a DAG's datasets.
+        dag.sync_to_db()
 
     run = run_dag(dag)
 
