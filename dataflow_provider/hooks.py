@@ -68,8 +68,9 @@ class DataflowHook(BaseHook):
     """Dataflow's operations, with the arguments, checks and results of the operators of the same names.
 
     Calls block, waits included, and raise subclasses of `DataflowError`. A method takes its operator's arguments by
-    keyword, except `deferrable` and the five below, which the hook takes itself. A read waits out an outage of
-    Dataflow's API until its `timeout`.
+    keyword, except the five below, which the hook takes itself. It has no `deferrable`, and none of Airflow's arguments
+    for sensors, so give `poll_interval` in place of `poke_interval`. A read waits out an outage of Dataflow's API until
+    its `timeout`. Outside a task, the time of the call stands for the start of the DAG run.
 
     :param dataflow_conn_id: The connection to use.
     :param project_id: Overrides the connection's project.

@@ -47,9 +47,10 @@ def _mended_dag_test() -> None:
 
 @contextmanager
 def shortened_waits() -> Iterator[None]:
-    """Cut every task's ``poll_interval`` and ``stable_for`` to 0.1 s, and its ``retry_delay`` to nothing."""
+    """Cut ``poll_interval``, ``stable_for`` and the wait for a job's error to 0.1 s, and ``retry_delay`` to 0."""
     from dataflow_provider.hooks import DataflowHook
     from dataflow_provider.runtime.compat_dag_test import without_retry_delays
+    from dataflow_provider.waiting import loop
 
     new_run = DataflowHook.new_run
 
@@ -59,7 +60,11 @@ def shortened_waits() -> Iterator[None]:
             setattr(arguments, name, min(getattr(arguments, name), _LONGEST_WAIT))
         return new_run(hook, arguments, *more, **named)
 
-    with mock.patch.object(DataflowHook, "new_run", new_quick_run), without_retry_delays():
+    with (
+        mock.patch.object(DataflowHook, "new_run", new_quick_run),
+        mock.patch.object(loop, "ERRORS_TRAIL_BY", _LONGEST_WAIT),
+        without_retry_delays(),
+    ):
         yield
 
 

@@ -5,6 +5,7 @@ import re
 import signal
 import subprocess
 import sys
+import time
 
 import pytest
 
@@ -80,3 +81,19 @@ def test_ctrl_c_leaves_no_job_running(dataflow, start):
 
     assert process.returncode == 1 and "It was interrupted." in output
     assert [job.state for job in dataflow.jobs] == ["JOB_STATE_CANCELLED"] * 2
+
+
+def test_it_says_so_if_it_cannot_find_the_job_of_a_launch_that_got_no_answer(dataflow, start):
+    def interrupt(request):
+        if "flex" in str(request.body):
+            process.send_signal(signal.SIGINT)
+            time.sleep(0.5)
+
+    dataflow.settings.list_queued_jobs = False
+    dataflow.add_template("gs://dataflow-templates*", Script.holds("QUEUED"))
+    dataflow.after("launch", interrupt, times=None)
+    process = start()
+
+    output, _ = process.communicate()
+
+    assert process.returncode == 1 and "-flex got no answer" in output and "No job is left" not in output

@@ -10,7 +10,9 @@ import pytest
 from airflow.providers.common.compat.sdk import DAG
 
 from dataflow_provider import drop_in, operators
+from dataflow_provider.core.errors import JobError
 from dataflow_provider.emulator import Script
+from dataflow_provider.hooks import DataflowHook
 from dataflow_provider.testing import use_temporary_airflow
 from tests.support.versions import AIRFLOW
 
@@ -65,6 +67,17 @@ def test_waits_are_quick_with_no_edit_to_the_dag(dataflow, run_dag):
         drop_in.DataflowTemplatedJobStartOperator(task_id="drop_in", template="gs://shop/batch")
 
     assert run_dag(dag).state == "success" and len(dataflow.jobs) == 5
+
+
+@pytest.mark.quick
+def test_a_job_that_fails_with_no_error_is_not_waited_on_for_one(dataflow):
+    dataflow.add_template("gs://shop/batch", Script.fails())
+
+    with pytest.raises(JobError, match="ended FAILED"):
+        DataflowHook().launch_classic_template("gs://shop/batch", job_name="sales", wait=True)
+
+    # Waiting for an error would take 500 polls.
+    assert len(dataflow.requests) < 100
 
 
 def test_it_is_too_late_once_airflow_has_chosen_its_database(tmp_path):

@@ -130,12 +130,13 @@ def signature_of(method):
 
 
 def _methods(tasks):
-    by_arguments = {task.arguments_class.__name__: task.__name__ for task in tasks}
     lines = ["| Method | Does | `**more` is the other arguments of |", "|---|---|---|"]
     for name, method in vars(DataflowHook).items():
         # `new_run` is for the operators.
         if inspect.isfunction(method) and not name.startswith("_") and name != "new_run":
-            task = next((by_arguments[used] for used in method.__code__.co_names if used in by_arguments), "")
+            alike = [task.__name__ for task in tasks if task.arguments_class.__name__ in method.__code__.co_names]
+            # An operator and a sensor can share their arguments.
+            task = max(alike, key=lambda each: each.endswith("Sensor") == name.startswith("wait_"), default="")
             link = task and f"[`{task}`](#{task.lower()})"
             lines.append(f"| `{name}{signature_of(method)}` | {' '.join(method.__doc__.split())} | {link} |")
     return "\n".join([*lines, ""])

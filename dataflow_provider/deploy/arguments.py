@@ -90,9 +90,10 @@ def _fitted_rollback_to(value: object) -> object:
 
 class DeployArguments(PythonSourceArguments, YamlSourceArguments, HealthArguments):
     """
-    :param job_name: Required: the name of the job to replace, and of the new one.
+    :param job_name: The name of the job to replace, and of the new one. You must give it.
     :param template_spec_path: The `gs://` path of a Flex template's spec file. Give this, `template_path`, `py_file`,
-        `yaml_file` or `yaml`. Beside the last two, it takes the place of Google's `Yaml_Template`.
+        `yaml_file` or `yaml`. With YAML, you can also give this, to run your own template in place of Google's
+        `Yaml_Template`.
     :param template_path: The `gs://` path of a classic template.
     :param strategy: `drain` the old job and then launch, `update` it in place, or `overlap` the two.
     :param replaces: The id or exact name of a job to replace that was not deployed as `job_name`. It is ignored once
@@ -104,7 +105,7 @@ class DeployArguments(PythonSourceArguments, YamlSourceArguments, HealthArgument
     :param skip_if_unchanged: Launch nothing if the running job was deployed with the same settings. The task then
         fails if that job is not healthy, or if these settings were rolled back.
     :param transform_name_mapping: For `update`: each renamed step's new name by its old one, or "" if it was removed.
-    :param wait: Must be True.
+    :param wait: A deploy always waits, so it refuses False.
     """
 
     job_name: str | None = request_argument(optional(names.any_job_name))

@@ -1,5 +1,6 @@
 """The arguments of an asset watcher."""
 
+import re
 from datetime import timedelta
 from functools import cached_property
 
@@ -22,6 +23,15 @@ def _name(value: object) -> str:
     return name
 
 
+def _prefix(value: object) -> str:
+    if other := re.search(r"[^-\w]", prefix := _name(value), re.ASCII):
+        raise InvalidInputError(
+            f"is {values.shown(prefix)}, but no job's name has {other[0]!r} in it. Give the plain start of the names, "
+            'as in name_prefix="orders-".'
+        )
+    return prefix
+
+
 class EventArguments(ConnectionArguments):
     """
     :param job_name: The jobs' exact name. It also means `NAME-blue` and `NAME-green`, which a deploy can launch.
@@ -31,7 +41,7 @@ class EventArguments(ConnectionArguments):
     """
 
     job_name: str | None = argument(values.optional(_name))
-    name_prefix: str | None = argument(values.optional(_name))
+    name_prefix: str | None = argument(values.optional(_prefix))
     # Sorted, as Airflow takes a watcher whose arguments have changed for a new one, and a set has no order.
     states: tuple[str, ...] = argument(lambda value: tuple(sorted(set(read_states(value) or _END_STATES))))
     poll_interval: timedelta = argument(values.interval, 10)
@@ -39,6 +49,10 @@ class EventArguments(ConnectionArguments):
     def check(self) -> None:
         if self.has_both_or_neither("job_name", "name_prefix"):
             raise InvalidInputError("Give either job_name or name_prefix, and not both.")
+        if "{{" in self.dataflow_conn_id:
+            raise InvalidInputError(
+                "dataflow_conn_id is a template, which a watcher cannot render. Give the id itself."
+            )
 
     def matches(self, name: str) -> bool:
         return name.startswith(self._prefixes) if self.name_prefix else name in self._names

@@ -3,6 +3,7 @@
 import asyncio
 import functools
 import math
+from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable
 from datetime import timedelta
 from typing import TypeVar
@@ -14,12 +15,14 @@ from dataflow_provider.api.client import DataflowClient
 from dataflow_provider.api.find import get_each
 from dataflow_provider.api.transport import Transport
 from dataflow_provider.core.arguments import as_json
+from dataflow_provider.core.errors import ApiError
 from dataflow_provider.core.job import Job, Place
 from dataflow_provider.core.names import digest
 from dataflow_provider.core.record import Json
 from dataflow_provider.core.times import now
 from dataflow_provider.events.arguments import EventArguments
 from dataflow_provider.events.cursor import OVERLAP, EventCursor, key_of
+from dataflow_provider.events.variables import read_or_rule_out
 from dataflow_provider.hooks import DataflowHook
 from dataflow_provider.runtime.arguments import ConnectionArguments
 from dataflow_provider.runtime.connections import load_settings_async
@@ -38,13 +41,16 @@ _IN_KEY = (
 )
 # What only Get Job shows.
 _DETAILS = ("labels", "sdk_version")
+_POLLS_TO_GET_A_JOB = 5
 
 
 class JobFeed:
     def __init__(self, arguments: EventArguments, log: Log) -> None:
         self._arguments, self.log = arguments, log
         self._interval = arguments.poll_interval.total_seconds()
-        self._key = self._error = ""
+        self._key = ""
+        self._error_kind: type[Exception] | None = None
+        self._failed_gets: Counter[str] = Counter()
 
     async def changes(self) -> AsyncIterator[tuple[list[Json], EventCursor]]:
         """Yield the entries of an event, which can be none, and the cursor to `save` once that event is safe."""
@@ -77,14 +83,14 @@ class JobFeed:
             try:
                 answer = await attempt()
             except Exception as error:
-                if str(error) != self._error:
+                if type(error) is not self._error_kind:
                     self.log.warning("%s The watcher goes on trying, and misses no job's end.", error)
-                self._error = str(error)
+                self._error_kind = type(error)
                 await asyncio.sleep(self._interval)
             else:
-                if self._error:
+                if self._error_kind:
                     self.log.info("The watcher works again.")
-                self._error = ""
+                self._error_kind = None
                 return answer
 
     async def _poll(self, poller: SharedPoller, cursor: EventCursor) -> tuple[list[Json], EventCursor]:
@@ -97,24 +103,46 @@ class JobFeed:
         listed = await _list_alone(client, poller.place, watch) if watch.listed is None else watch.listed
         jobs = {job.id: job for job in listed if self._arguments.matches(job.name)}
         # Absence from a list proves nothing.
-        unlisted = [Job.at(poller.place, job_id) for job_id in cursor.active_ids - jobs.keys()]
-        jobs |= {job.id: job for job in await get_each(client, unlisted)}
+        jobs |= await self._get(client, poller.place, cursor.active_ids - jobs.keys())
 
         news, after = cursor.read(jobs.values(), self._arguments.states, began, client.clock)
-        got = {job.id: job for job in await get_each(client, [Job.at(job.place, job.id) for job in news])}
+        got = await self._get(client, poller.place, {job.id for job in news})
+        self._failed_gets.clear()
         # The state is the one that was seen, though the job may have left it since.
         news = [job.model_copy(update={name: getattr(got.get(job.id, job), name) for name in _DETAILS}) for job in news]
         return [job.result() | {"key": key_of(job)} for job in news], after
+
+    async def _get(self, client: DataflowClient, place: Place, job_ids: set[str]) -> dict[str, Job]:
+        """A job that cannot be got in several polls is left out, so that it does not hold up all the others."""
+
+        async def get(job_id: str) -> list[Job] | ApiError:
+            try:
+                return await get_each(client, [Job.at(place, job_id)])
+            except ApiError as error:
+                self._failed_gets[job_id] += 1
+                if self._failed_gets[job_id] < _POLLS_TO_GET_A_JOB:
+                    return error
+                self.log.warning("%s The watcher goes on with what the lists show of job %s.", error, job_id)
+                return []
+
+        jobs: dict[str, Job] = {}
+        for answer in await asyncio.gather(*map(get, job_ids)):
+            if isinstance(answer, ApiError):
+                raise answer
+            jobs |= {job.id: job for job in answer}
+        return jobs
 
     def _find_place(self) -> Place:
         return DataflowHook(**{name: getattr(self._arguments, name) for name in ConnectionArguments.fields}).place
 
     def _load_or_begin(self, first: EventCursor) -> EventCursor:
-        if not (stored := Variable.get(self._key, None)):
-            # Airflow also answers "not found" while it is down. This write is then lost too, and all is tried again.
-            self._set(first)
-            stored = Variable.get(self._key)
-        return EventCursor.model_validate_json(stored)
+        if stored := read_or_rule_out(self._key):
+            return EventCursor.model_validate_json(stored)
+        self._set(first)
+        # A write can be lost without an error. Then this raises, and all is tried again.
+        Variable.get(self._key)
+        self.log.info("The watcher has no saved place, so it starts from now.")
+        return first
 
     def _set(self, cursor: EventCursor) -> None:
         name = self._arguments.job_name or f"{self._arguments.name_prefix}..."

@@ -9,6 +9,7 @@ from airflow.providers.common.compat.sdk import Variable, get_current_context
 from dataflow_provider.core.errors import InvalidInputError
 from dataflow_provider.core.names import digest
 from dataflow_provider.core.record import Json, Record
+from dataflow_provider.events.variables import read_or_rule_out
 from dataflow_provider.runtime.compat_assets import events_since
 
 # A run that is older, and is cleared, gets the jobs of its own events.
@@ -39,7 +40,7 @@ def jobs_for_this_run(asset: Any) -> list[Json]:
         return []
 
     key = f"dataflow_taken_{digest(ti.dag_id, ti.task_id, asset.name)}"
-    runs = [Taken.model_validate(each) for each in json.loads(Variable.get(key, None) or "[]")]
+    runs = [Taken.model_validate(each) for each in json.loads(read_or_rule_out(key) or "[]")]
     others = [run for run in runs if run.run_id != ti.run_id]
     events = events_since(context, asset, min(times))
     if is_forgotten := len(others) >= _MOST_RUNS and max(times) < others[0].began:

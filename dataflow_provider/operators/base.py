@@ -45,6 +45,8 @@ class DataflowOperator(CheckedOperator[A]):
     # For the links. Only on a worker does the operator know, and then `linked_job` is None if there is no job.
     knows_its_job = False
     linked_job: Job | None = None
+    # After a rollback, the job that failed is not the one that is linked.
+    _failed_job: Job | None = None
 
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -131,6 +133,7 @@ class DataflowOperator(CheckedOperator[A]):
             error.failure = failure.model_copy(
                 update={"aftermath": error.aftermath, "map_name": compat.map_name(context)}
             )
+            self._failed_job = failure.job if self.linked_job else None
             ti.xcom_push(key=FAILURE_KEY, value=error.failure.to_json())
             for line in error.failure.last_lines():
                 (self.log.info if self._is_skipped_for(error) else self.log.error)("%s", line)
@@ -270,4 +273,4 @@ class JobOperator(DataflowOperator[A]):
 
         # A task that Airflow itself has ended, as when its trigger has crashed, has not loaded its job.
         stored = None if self.knows_its_job else compat.read_xcom(compat.key_of(task_instance), JOB_KEY)
-        return lineage_of(Job.model_validate(stored["job"]) if stored else self.linked_job)
+        return lineage_of(Job.model_validate(stored["job"]) if stored else self._failed_job or self.linked_job)

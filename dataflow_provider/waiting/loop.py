@@ -36,7 +36,7 @@ from dataflow_provider.waiting.search import search
 from dataflow_provider.waiting.state_times import StateTime, with_state_of
 
 # The error that explains a failure can come this long after the state FAILED.
-_ERRORS_TRAIL_BY = timedelta(seconds=50)
+ERRORS_TRAIL_BY = timedelta(seconds=50)
 _ERRORS_INTERVAL = timedelta(seconds=5)
 _LONGEST_HANDOVER = timedelta(minutes=1)
 
@@ -184,7 +184,7 @@ class WaitLoop:
         is_last = self.wait.deadline is not None and now() >= self.wait.deadline
         outcome = None if self._unexplained else await self._try_check(None if is_last else listed)
         if outcome and outcome.status == "failed" and outcome.job and outcome.job.current_state == states.FAILED:
-            self._unexplained = (outcome, self._client.clock.to_ours(outcome.job.in_state_since) + _ERRORS_TRAIL_BY)
+            self._unexplained = (outcome, self._client.clock.to_ours(outcome.job.in_state_since) + ERRORS_TRAIL_BY)
         if self._unexplained:
             outcome, give_up_at = self._unexplained
             return outcome if is_last or now() >= give_up_at or await self._is_explained(outcome) else None

@@ -1,5 +1,7 @@
 """Tell from a poller's shared lists whether a wait for a name has reason to look the name up again."""
 
+import math
+from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
@@ -11,6 +13,8 @@ from dataflow_provider.core.namesakes import stem
 _OVERLAP = timedelta(minutes=2)
 _PAGE_SIZE = 100
 _MOST_PAGES = 4
+# An asset watcher that is further behind catches up alone, so as not to hold up a round.
+_SHARED_REACH = timedelta(minutes=15)
 
 
 @dataclass(eq=False, slots=True)
@@ -24,6 +28,17 @@ class NameWatch:
     listed: list[Job] | None = None
 
 
+def reach_of(watches: Collection[NameWatch], at: datetime) -> tuple[datetime, float]:
+    """How far back a round lists the ended jobs, and in how many pages at most.
+
+    In a busy region, it is cheaper for a wait to look its name up. An asset watcher has no such way out.
+    """
+    since = min(watch.since for watch in watches)
+    if any(watch.takes_all for watch in watches):
+        return max(since, at - _SHARED_REACH), math.inf
+    return since, _MOST_PAGES
+
+
 class ListedNames:
     """The ids and names of the jobs that one round has listed."""
 
@@ -35,9 +50,7 @@ class ListedNames:
         self.jobs += jobs
         self._keys.update(key for job in jobs for key in (job.id, job.name, stem(job.name)))
 
-    async def add_ended(
-        self, client: DataflowClient, place: Place, since: datetime, most_pages: float = _MOST_PAGES
-    ) -> bool:
+    async def add_ended(self, client: DataflowClient, place: Place, since: datetime, most_pages: float) -> bool:
         """Add the jobs that have ended since then. False if they are too many to list."""
         pages, cut_off = 0, client.clock.from_ours(since) - _OVERLAP
         # Dataflow lists ended jobs by their end, the latest first.

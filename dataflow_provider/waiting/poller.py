@@ -25,7 +25,7 @@ from dataflow_provider.core import errors, states
 from dataflow_provider.core.job import Job, Place
 from dataflow_provider.core.times import now
 from dataflow_provider.waiting.listing_costs import ListingCosts
-from dataflow_provider.waiting.name_watch import ListedNames, NameWatch
+from dataflow_provider.waiting.name_watch import ListedNames, NameWatch, reach_of
 
 T = TypeVar("T")
 
@@ -186,22 +186,26 @@ class SharedPoller:
     ) -> errors.DataflowError | None:
         """As `_list`, but to the last page, and then wake the waits whose names may be among the jobs."""
         began, found = now(), ListedNames()
+        since, most_pages = reach_of(watches.values(), began)
         try:
             async for page in self._client.job_pages(self.place, "ACTIVE"):
                 found.add(page)
                 await _hand_out(page, unseen)
             # Second, so that a job that ends between the two lists is in this one.
-            is_whole = await found.add_ended(self._client, self.place, min(watch.since for watch in watches.values()))
+            is_whole = await found.add_ended(self._client, self.place, since, most_pages)
         except errors.DataflowError as error:
             should_get = self._costs.should_get_after(error, self._loop.time())
             await _wake(watches, None if should_get and not isinstance(error, errors.TransientError) else error)
             return None if should_get else error
         self._costs.has_just_failed = False
-        concerned = {subscriber for subscriber, watch in watches.items() if found.concern(watch) or not is_whole}
-        for subscriber in watches.keys() - concerned:
-            watches[subscriber].since = began
-        for watch in watches.values():
-            watch.listed = found.jobs if watch.takes_all and is_whole else None
+        concerned = []
+        for subscriber, watch in watches.items():
+            is_covered = is_whole and watch.since >= since
+            watch.listed = found.jobs if watch.takes_all and is_covered else None
+            if found.concern(watch) or not is_covered:
+                concerned.append(subscriber)
+            else:
+                watch.since = began
         await _wake(concerned, None)
         return None
 

@@ -3,10 +3,9 @@
 import json
 from datetime import datetime, timedelta, timezone
 from types import SimpleNamespace
-from unittest import mock
 
 import pytest
-from airflow.providers.common.compat.sdk import Asset, Variable
+from airflow.providers.common.compat.sdk import Asset
 
 from dataflow_provider.core.errors import InvalidInputError
 from tests.support.versions import needs_watchers, set_current_context
@@ -40,8 +39,8 @@ class OneAsset:
 
 
 @pytest.fixture
-def airflow():
-    events, variables = Events(), {}
+def airflow(variables):
+    events = Events()
 
     def jobs_of(run_id, *triggering, inlets=(ASSET,)):
         from dataflow_provider.events import jobs_for_this_run
@@ -51,8 +50,7 @@ def airflow():
         with set_current_context(context):
             return "".join(job["key"] for job in jobs_for_this_run(ASSET))
 
-    with mock.patch.multiple(Variable, get=variables.get, set=lambda key, value, **_: variables.update({key: value})):
-        yield SimpleNamespace(event=events.add, jobs_of=jobs_of, variables=variables)
+    return SimpleNamespace(event=events.add, jobs_of=jobs_of, variables=variables)
 
 
 def test_stranded_events_go_to_the_run_before_them_and_no_job_goes_to_two_runs(airflow):
@@ -74,6 +72,14 @@ def test_a_run_that_is_too_old_to_be_remembered_gets_only_its_own_jobs_again(air
 
     assert airflow.jobs_of("run 0", first) == "a"
     assert len(json.loads(*airflow.variables.values())) == 100
+
+
+def test_a_read_that_fails_does_not_give_a_job_to_a_second_run(airflow):
+    first, stranded = airflow.event("a"), airflow.event("b")
+    assert airflow.jobs_of("one", first) == "ab"
+    airflow.variables.failing_reads = 1
+
+    assert airflow.jobs_of("two", stranded, airflow.event("c")) == "c"
 
 
 def test_the_stored_format(airflow):

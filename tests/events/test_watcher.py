@@ -7,10 +7,8 @@ import pkgutil
 from contextlib import asynccontextmanager
 from datetime import timedelta
 from types import SimpleNamespace
-from unittest import mock
 
 import pytest
-from airflow.providers.common.compat.sdk import Variable
 
 from dataflow_provider.core.errors import InvalidInputError
 from dataflow_provider.emulator import Script
@@ -26,17 +24,6 @@ POLL = 0.02
 def test_on_airflow_2_the_import_says_what_to_use():
     with pytest.raises(ImportError, match=r"needs Airflow 3\.1.*DataflowJobSensor\(job_name=..., outlets"):
         importlib.import_module("dataflow_provider.events")
-
-
-@pytest.fixture
-def variables():
-    stored = {}
-
-    def get(key, *default):
-        return stored.get(key, *default) if default else stored[key]
-
-    with mock.patch.multiple(Variable, get=get, set=lambda key, value, **_: stored.update({key: value})):
-        yield stored
 
 
 def stored_trigger(**arguments):
@@ -204,7 +191,48 @@ def test_an_outage_or_a_missing_connection_ends_nothing_and_loses_nothing(datafl
 
 
 @needs_watchers
-def test_watchers_and_waits_share_two_lists_a_poll_whatever_the_history(dataflow, variables):
+@pytest.mark.parametrize("reads", [1, 2, 3])
+def test_a_restart_while_airflow_is_down_keeps_the_cursor(dataflow, variables, clock, reads):
+    watcher = Watcher(dataflow, job_name="load")
+
+    async def scenario():
+        async with watcher.running():
+            pass
+        dataflow.add_job("load", "DONE")
+        clock.advance(600)
+        variables.failing_reads = reads
+        async with watcher.running():
+            pass
+
+    run(scenario)
+
+    assert watcher.changes == [("load", "DONE")] and len(variables) == 1
+
+
+@needs_watchers
+@pytest.mark.parametrize(("times", "labels"), [(2, {"team": "shop"}), (None, {})], ids=["a while", "for good"])
+def test_a_job_that_cannot_be_got_holds_up_no_other(dataflow, variables, times, labels):
+    watcher = Watcher(dataflow, name_prefix="load-")
+    bad = dataflow.add_job("load-bad", labels={"team": "shop"})
+    dataflow.fail("get", 403, job=bad, times=times)
+
+    async def scenario():
+        async with watcher.running():
+            bad.set_state("DONE")
+            dataflow.add_job("load-good", "DONE")
+            await watcher.polls(8)
+
+    run(scenario)
+
+    delivered = [(job["jobName"], job["labels"]) for event in watcher.events for job in event["jobs"]]
+    assert sorted(delivered) == [("load-bad", labels), ("load-good", {})]
+
+
+@needs_watchers
+@pytest.mark.parametrize(("just_ended", "lists"), [(0, 2), (450, 6)], ids=["quiet", "busy"])
+def test_watchers_and_waits_share_their_lists_whatever_the_history(dataflow, variables, just_ended, lists):
+    for _ in range(just_ended):
+        dataflow.add_job("other", "DONE")
     for _ in range(1000):
         dataflow.add_job("load-0", "DONE", ended=dataflow.now - timedelta(hours=1))
     watchers = [Watcher(dataflow, job_name=f"load-{number}") for number in range(10)]
@@ -223,7 +251,7 @@ def test_watchers_and_waits_share_two_lists_a_poll_whatever_the_history(dataflow
             await watchers[0].polls(10)
             rounds = (asyncio.get_running_loop().time() - began) / POLL + 2
             assert {request.call for request in dataflow.requests} == {"list"}
-            assert len(dataflow.requests) <= 2 * min(rounds, 12)
+            assert len(dataflow.requests) <= lists * min(rounds, 12)
         assert not any(each.done() for each in others)
 
     run(scenario)
@@ -272,6 +300,8 @@ def test_the_stored_formats(dataflow, variables):
         ({}, "either job_name or name_prefix"),
         ({"job_name": "orders-*"}, 'name_prefix="orders-"'),
         ({"job_name": "sales-{{ ds }}"}, "neither a template"),
+        ({"name_prefix": "^orders"}, "no job's name has '\\^'"),
+        ({"job_name": "a", "dataflow_conn_id": "{{ var.value.id }}"}, "cannot render"),
         ({"job_name": "a", "states": "SUCCESS"}, "states must be one of"),
         ({"job_name": "a", "state": "DONE"}, "Did you mean states"),
     ],

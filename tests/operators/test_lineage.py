@@ -70,6 +70,10 @@ with DAG("lineage", default_args={"poll_interval": 0.05, "poll_sleep": 0.05}) as
     DataflowDeployStreamingJobOperator(
         task_id="deploy", job_name="deploy", template_path="gs://shop/stream", parameters=secret, stable_for=0
     )
+    DataflowDeployStreamingJobOperator(
+        task_id="release", job_name="release", template_path="gs://shop/worse", rollback_to="gs://shop/stream",
+        stable_for=0,
+    )
     drop_in.DataflowTemplatedJobStartOperator.partial(
         task_id="fails", template="gs://shop/bad", append_job_name=False, deferrable=True, **data
     ).expand(parameters=[secret])
@@ -92,6 +96,7 @@ def test_the_openlineage_events_of_a_real_run(dataflow, tmp_path):
     dataflow.add_template("gs://shop/ok", Script(["RUNNING", "RUNNING", "DONE"]))
     dataflow.add_template("gs://shop/stream", Script.streams())
     dataflow.add_template("gs://shop/bad", Script(["RUNNING", "FAILED"], errors=["ValueError: jdbc-with-a-secret"]))
+    dataflow.add_template("gs://shop/worse", Script(["PENDING", "FAILED"], errors=["KeyError: 1"], streaming=True))
     transport = {"type": "file", "log_file_path": str(file := tmp_path / "events.jsonl"), "append": True}
     command = [sys.executable, "-c", RUN_IT, dataflow.connection(), dataflow.google_connection()]
     environment = os.environ | {"AIRFLOW__OPENLINEAGE__TRANSPORT": json.dumps(transport)}
@@ -101,16 +106,16 @@ def test_the_openlineage_events_of_a_real_run(dataflow, tmp_path):
     assert file.exists(), ran.stdout + ran.stderr
     events = [json.loads(line) for line in file.read_text().splitlines()]
     ends = {event["job"]["name"].removeprefix("lineage."): event for event in events if event["eventType"] != "START"}
-    ids = {job.name: job.id for job in dataflow.jobs} | {
-        "sensor": next(job.id for job in dataflow.jobs if job.name == "launch")
-    }
+    # The release's own job, and not the one that it was rolled back to.
+    ids = {job.name: job.id for job in reversed(dataflow.jobs)}
+    ids["sensor"] = ids["launch"]
     for task_id, job_id in ids.items():
-        assert ends[task_id]["eventType"] == ("FAIL" if task_id == "fails" else "COMPLETE")
+        assert ends[task_id]["eventType"] == ("FAIL" if task_id in ("fails", "release") else "COMPLETE")
         assert ends[task_id]["run"]["facets"]["externalQuery"]["externalQueryId"] == job_id
     for task_id in "launch", "fails":
         datasets = [(each["namespace"], each["name"]) for side in ("inputs", "outputs") for each in ends[task_id][side]]
         assert datasets == [("gs://shop", "orders"), ("gs://shop", "reports")]
-    assert len(ids) == 4 and "with-a-secret" not in file.read_text()
+    assert len(ids) == len(dataflow.jobs) == 5 and "with-a-secret" not in file.read_text()
 
 
 def test_without_openlineage_nothing_of_it_is_loaded(dataflow, run_dag):

@@ -2,7 +2,7 @@
 
 import re
 import time
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 
 from dataflow_provider.api import messages
@@ -26,6 +26,10 @@ pipeline:
 LABELS = {"provider-check": "yes"}
 LONGEST_JOB_SECONDS = 1800
 LONGEST_STOP_SECONDS = 1200
+_NO_JOB_WAS_MADE = (
+    *(errors.RejectedError, errors.NotFoundError, errors.NameTakenError, errors.PermissionDeniedError),
+    *(errors.QuotaError, errors.UnreachableError, errors.CredentialsError, errors.InvalidInputError),
+)
 
 
 class Trial:
@@ -37,7 +41,8 @@ class Trial:
         self.failures = []
         # Every job that a launch has answered with, by id.
         self.jobs = {}
-        self.has_unanswered_launch = False
+        # The names of the launches that may have made a job, though no answer said so.
+        self.unanswered = []
         self.settings = {"tempLocation": f"{folder}/temp", "maxWorkers": 1}
         self.word_count = LaunchRequest(
             ClassicTemplate(f"gs://dataflow-templates-{self.place.region}/latest/Word_Count"),
@@ -94,15 +99,22 @@ class Trial:
         self.observe("Start-up message", self.start_up_message, classic, flex)
         self.observe("Launcher's log lines", self.launcher_lines, flex)
 
-    def start(self, launch, *arguments, **named):
-        self.has_unanswered_launch = True
-        result = launch(*arguments, **named)
-        self.has_unanswered_launch = False
-        job = self.jobs[result["jobId"]] = Job.at(self.place, result["jobId"]).model_copy(
-            update={"name": result["jobName"]}
-        )
+    def start(self, launch, *arguments, job_name, **named):
+        with self.sending(job_name):
+            job_id = launch(*arguments, job_name=job_name, **named)["jobId"]
+            job = self.jobs[job_id] = Job.at(self.place, job_id).model_copy(update={"name": job_name})
         print(f"Launched job {job}: {job.url}", flush=True)
         return job
+
+    @contextmanager
+    def sending(self, job_name):
+        self.unanswered.append(job_name)
+        try:
+            yield
+        except _NO_JOB_WAS_MADE:
+            self.unanswered.remove(job_name)
+            raise
+        self.unanswered.remove(job_name)
 
     def observe(self, topic, look, *arguments, **named):
         try:
@@ -112,19 +124,26 @@ class Trial:
 
     def stop_every_job(self):
         """Returns what is to be said about the jobs that may still run, or ""."""
+        print(
+            f"Cancelling any job named {self.name}-... that is still active. Ctrl-C does not stop this. "
+            f"It can take {LONGEST_STOP_SECONDS // 60} minutes for each job, if Dataflow does not answer.",
+            flush=True,
+        )
         left = []
         try:
             # The job of a launch that got no answer may not be listed at once.
-            for wait in (0, 6 * self.poll, 12 * self.poll) if self.has_unanswered_launch else (0,):
+            for wait in (0, 6 * self.poll, 12 * self.poll) if self.unanswered else (0,):
                 time.sleep(wait)
                 listed = run_blocking(self.client.list_jobs(self.place, "ACTIVE"))
                 self.jobs |= {job.id: job for job in listed if job.name.startswith(self.name)}
         except errors.DataflowError as error:
             left.append(f"Look in the console for jobs named {self.name}-..., as they could not be listed. {error}")
+        for name in sorted({*self.unanswered} - {job.name for job in self.jobs.values()}):
+            left.append(f"The launch of {name} got no answer, and no list shows its job. Look for it in the console.")
         for until_ended in False, True:
             for job in self.jobs.values():
                 try:
-                    limits = {"poll_interval": self.poll, "timeout": LONGEST_STOP_SECONDS}
+                    limits = {"poll_interval": self.poll, "timeout": LONGEST_STOP_SECONDS if until_ended else 30}
                     self.hook.stop_job(job.id, requested_state=states.CANCELLED, wait=until_ended, **limits)
                 except errors.DataflowError as error:
                     left += [f"Job {job} may still be running: {job.url} {error}"] * until_ended
@@ -133,14 +152,11 @@ class Trial:
     # Each of these returns what it saw, in the words of the guess if it agrees, or None if there was nothing to see.
 
     def launch(self, request, *, validate_only=False):
-        before, self.has_unanswered_launch = self.has_unanswered_launch, True
         try:
-            answer = self.send(request.call(self.place, validate_only=validate_only))
+            with self.sending(request.job_name):
+                answer = self.send(request.call(self.place, validate_only=validate_only))
         except errors.ApiError as error:
-            refusal = _refusal(error)
-            self.has_unanswered_launch = before
-            return refusal
-        self.has_unanswered_launch = before
+            return _refusal(error)
         if not (job_id := answer.get("job", {}).get("id")):
             return "accepted, with no job"
         if job_id in self.jobs:
