@@ -19,7 +19,7 @@ UV = shutil.which("uv", path=ROOT / ".venv-uv/bin") or "uv"
 CONSTRAINTS = ROOT / f"constraints/airflow-{'.'.join(version('apache-airflow').split('.')[:2])}.txt"
 
 LIST_JOBS = "from dataflow_provider.hooks import DataflowHook; print(DataflowHook().list_jobs()['jobs'][0]['jobName'])"
-IMPORT_ALL = "from dataflow_provider import notifications, operators, sensors, triggers; print(sensors.__file__)"
+IMPORT_ALL = "from dataflow_provider import drop_in, notifications, sensors, triggers; print(sensors.__file__)"
 
 
 def uv(*arguments):
