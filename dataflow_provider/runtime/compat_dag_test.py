@@ -9,6 +9,7 @@ from unittest import mock
 
 from airflow.providers.common.compat.sdk import DAG
 
+from dataflow_provider.core.times import EPOCH
 from dataflow_provider.runtime.compat import AIRFLOW
 
 
@@ -44,5 +45,5 @@ def without_retry_delays() -> Iterator[None]:
     """`dag.test()` waits out a task's `retry_delay`."""
     from airflow.models.taskinstance import TaskInstance
 
-    with mock.patch.object(TaskInstance, "next_retry_datetime", lambda ti: ti.end_date):
+    with mock.patch.object(TaskInstance, "next_retry_datetime", lambda ti, **_: EPOCH):
         yield
