@@ -91,8 +91,9 @@ def test_a_lost_worker_with_no_retry_left_has_only_a_batch_job_cancelled(dataflo
 
 
 @pytest.mark.parametrize(("cancel_on_kill", "becomes"), [(True, "DRAINING"), (False, "RUNNING")])
-def test_execution_timeout_is_a_kill(dataflow, cancel_on_kill, becomes):
-    limit = timedelta(seconds=0.3)
+def test_execution_timeout_is_a_kill(dataflow, clock, cancel_on_kill, becomes):
+    limit = timedelta(hours=1)
+    clock.hurry(dataflow, "get", 900)
     task = waiting(
         dataflow, streaming=True, drain_pipeline=True, execution_timeout=limit, cancel_on_kill=cancel_on_kill
     )

@@ -116,7 +116,11 @@ async def test_a_few_waits_cost_one_get_each_a_round(dataflow, count):
 async def test_many_waits_cost_one_request_a_page_and_four_for_stages_each_round(dataflow, count, pages):
     await watch(dataflow, add_jobs(dataflow, count))
 
-    assert await rounds(dataflow) == [{"list": pages, "get": 4}] * 2
+    made = await rounds(dataflow, 10)
+
+    # A round does not wait for its gets, so on a busy machine they are counted in a later one.
+    assert [each["list"] for each in made] == [pages] * 10
+    assert 32 <= sum(each["get"] for each in made) <= 48
 
 
 @in_one_loop
