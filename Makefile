@@ -89,7 +89,7 @@ lint: $(VENV)/installed
 constraints: | $(UV)
 	$(UV) pip compile --quiet pyproject.toml constraints/airflow-$(AIRFLOW).in --all-extras \
 		--group dev --group chaos $(if $(filter 3.3,$(AIRFLOW)),--group ui) \
-		--universal --python-version 3.10 --no-header --no-annotate --output-file $(CONSTRAINTS) $(ARGS)
+		--universal --python-version $(if $(filter 3.4,$(AIRFLOW)),3.11,3.10) --no-header --no-annotate --output-file $(CONSTRAINTS) $(ARGS)
 
 $(UV):
 	$(PYTHON) -m venv .venv-uv

@@ -45,5 +45,5 @@ def without_retry_delays() -> Iterator[None]:
     """`dag.test()` waits out a task's `retry_delay`."""
     from airflow.models.taskinstance import TaskInstance
 
-    with mock.patch.object(TaskInstance, "next_retry_datetime", lambda ti, **_: EPOCH):
+    with mock.patch.object(TaskInstance, "next_retry_datetime", return_value=EPOCH):
         yield

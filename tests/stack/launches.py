@@ -5,7 +5,6 @@ import uuid
 from contextlib import contextmanager
 
 from dataflow_provider.demo.rest import DagRun
-from dataflow_provider.demo.stack import StackError
 from dataflow_provider.emulator import Emulator
 
 
@@ -15,7 +14,7 @@ def open_launch(stack, folder, kind=None, **settings):
         launch = (kind or Launch)(stack, dataflow)
         try:
             yield launch
-        except (AssertionError, StackError) as error:
+        except (AssertionError, RuntimeError) as error:
             raise AssertionError(f"{error}\n\n{launch.describe()}") from error
 
 
@@ -92,4 +91,6 @@ class Launch:
         return {request.job_id for request in self.dataflow.calls("stop")}
 
     def describe(self):
+        if not hasattr(self, "task"):
+            return "No run was started."
         return "\n".join([f"Task: {self.task.state()}. Jobs: {self.states()}", *self.run.audit_log(), self.log()])

@@ -8,6 +8,7 @@ import pytest
 from dataflow_provider.emulator import Script
 from tests.stack import matrix
 from tests.stack.launches import open_launch
+from tests.support.versions import AIRFLOW
 
 pytestmark = pytest.mark.stack
 
@@ -56,7 +57,11 @@ def test_a_stalled_triggerer_that_wakes_leaves_the_job_to_its_successor(stack, t
             launch.until_polled(job)
         finally:
             stack.send_signal("triggerer", signal.SIGCONT)
-        launch.until_logged("the task is deferred, so it left the job alone")
+        if AIRFLOW >= (3, 4):
+            # It tells a move from a kill by itself, and does not ask the trigger.
+            launch.until(lambda: "without on_kill" in (stack.home / "triggerer.log").read_text(), "the release")
+        else:
+            launch.until_logged("the task is deferred, so it left the job alone")
         job.set_state("DONE")
 
         assert launch.end_state() == "success"

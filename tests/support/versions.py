@@ -5,6 +5,7 @@ from unittest import mock
 
 import pytest
 from airflow.models.renderedtifields import RenderedTaskInstanceFields
+from airflow.models.taskinstance import TaskInstance
 from airflow.providers.common.compat.sdk import XCom
 from airflow.utils.session import create_session
 
@@ -68,4 +69,8 @@ def refusal():
 def rendered_templates(dag_id):
     """What the web UI shows for the one task of this DAG."""
     with create_session() as session:
+        if AIRFLOW >= (3, 4):
+            return RenderedTaskInstanceFields.get_templated_fields(
+                session.query(TaskInstance).filter_by(dag_id=dag_id).one(), session=session
+            )
         return session.query(RenderedTaskInstanceFields).filter_by(dag_id=dag_id).one().rendered_fields
