@@ -260,7 +260,7 @@ class DataflowHook(BaseHook):
         this_try = TaskTry.of(context, nested.next_scope(context, scope) if scope else "")
         state = TaskState(context, this_try)
         if scope:
-            state.delete_when_finished()
+            state.delete_when_finished(progress)
         return TaskRun(
             client=client,
             connection=self.overrides,

@@ -21,6 +21,7 @@ from dataflow_provider.core.record import Json
 from dataflow_provider.core.times import now
 from dataflow_provider.launch.cancel_on_kill import cancel_job, wants_its_job
 from dataflow_provider.runtime import compat
+from dataflow_provider.runtime.compat_loops import is_archived
 from dataflow_provider.runtime.connections import load_settings_async
 from dataflow_provider.runtime.stored import Progress
 from dataflow_provider.runtime.xcoms import FAILURE_KEY, GOOGLE_JOB_ID_KEY, JOB_KEY
@@ -137,8 +138,14 @@ class DataflowTrigger(BaseTrigger):
                 await asyncio.wait([self._cancelling], timeout=left)
 
     async def _cancel_if_unwanted(self) -> None:
-        if await self._is_unwanted():
+        if await self._is_cleared_iteration() or await self._is_unwanted():
             await self._cancel_job("The task was ended.")
+
+    async def _is_cleared_iteration(self) -> bool:
+        """A clear can discard a loop's later iterations. No try follows, and the task's state is another's."""
+        with suppress(Exception):
+            return bool(self.progress.get("iteration")) and await self._ask_airflow(is_archived)
+        return False
 
     async def _is_unwanted(self) -> bool:
         """Airflow also ends a trigger when the task was marked successful, or when another triggerer took over."""
@@ -158,7 +165,9 @@ class DataflowTrigger(BaseTrigger):
     def _forget_kill_if_ended_by_itself(self, ti: Any) -> None:
         """A triggerer that has stalled sees a task that has finished without it as one that a user has marked."""
         key, progress = compat.key_of(ti), self.progress
-        if progress.get("streamingOnKill") and any(compat.read_xcom(key, name) for name in _PUSHED_AT_THE_END):
+        if progress.get("streamingOnKill") and (
+            is_archived(ti) or any(compat.read_xcom(key, name) for name in _PUSHED_AT_THE_END)
+        ):
             self._packed = _pack(self.wait, progress | {"streamingOnKill": ""})
 
     async def _is_current(self) -> bool:

@@ -21,6 +21,8 @@ from dataflow_provider.diagnostics.report import Evidence, describe
 from dataflow_provider.hooks import DataflowHook
 from dataflow_provider.runtime import compat, google_link, upstream
 from dataflow_provider.runtime.compat import TaskKey
+from dataflow_provider.runtime.compat_loops import Iteration, iteration_of
+from dataflow_provider.runtime.xcom_copies import copied_iteration, read_or_copy
 from dataflow_provider.runtime.xcoms import FAILURE_KEY, JOB_KEY, OUTAGE_KEY
 
 log = logging.getLogger(__name__)
@@ -46,9 +48,10 @@ def investigate(context: Any) -> tuple[Failure, Where]:
             failure, where = _failure_of_run(context, reason) or (describe(reason), where)
         else:
             key, this_try = compat.key_of(context["ti"]), f", try {context['ti'].try_number}"
-            where = _of_task(key, name := compat.map_name(context), this_try)
+            name, iteration = compat.map_name(context), iteration_of(context["ti"])
+            where = _of_task(key, name, this_try, iteration)
             failure = _failure_in(error) or _failure_of_task(context, key, reason) or describe(reason)
-            where = _of_task(key, name or failure.map_name, this_try)
+            where = _of_task(key, name or failure.map_name, this_try, iteration)
         return _with_outages(context, failure), where
     except Exception as trouble:
         return _not_looked_up(reason, trouble), where
@@ -92,7 +95,7 @@ def _task_states(context: Any) -> dict[tuple[str, int], str | None]:
 
 def _read_xcom(context: Any, key: TaskKey, name: str) -> Any:
     # Only on a worker does a callback get the exception.
-    return compat.read_xcom(key, name, is_on_worker=isinstance(context.get("exception"), BaseException))
+    return read_or_copy(key, name, is_on_worker=isinstance(context.get("exception"), BaseException))
 
 
 def _failure_of_run(context: Any, reason: str) -> tuple[Failure, Where] | None:
@@ -208,6 +211,8 @@ def _of_run(dag_id: str, run_id: str) -> Where:
     return Where(f"DAG: {dag_id}, run {run_id}")
 
 
-def _of_task(key: TaskKey, map_name: str, more: str) -> Where:
+def _of_task(key: TaskKey, map_name: str, more: str, iteration: Iteration | None = None) -> Where:
+    number, _, query = iteration if iteration and iteration.number else copied_iteration(key)
     index = f"[{one_line(map_name, 80) or key.map_index}]" if key.map_index >= 0 else ""
-    return Where(f"Task: {key.dag_id}.{key.task_id}{index}, run {key.run_id}{more}", compat.task_url(key))
+    task = f"{key.dag_id}.{key.task_id}{index}{f', iteration {number}' if number else ''}"
+    return Where(f"Task: {task}, run {key.run_id}{more}", compat.task_url(key) + (query and f"?{query}"))

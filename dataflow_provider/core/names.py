@@ -70,9 +70,10 @@ def fitted_job_name(value: object) -> str:
     return _fit(any_job_name(value), _LONGEST_NAME)
 
 
-def derived_job_name(dag_id: str, task_id: str, run_id: str, map_index: int) -> str:
-    index = f"-{map_index}" if map_index >= 0 else ""
-    ending = f"{index}-{digest(dag_id, task_id, run_id, map_index, length=8)}"
+def derived_job_name(dag_id: str, task_id: str, run_id: str, map_index: int, iteration: int = 0) -> str:
+    in_loop = [iteration] if iteration else []
+    numbers = "".join(f"-{number}" for number in (*in_loop, map_index) if number >= 0)
+    ending = f"{numbers}-{digest(dag_id, task_id, run_id, map_index, *in_loop, length=8)}"
     day = f"-{found[0]}" if (found := re.search(r"\d{4}-\d\d-\d\d", run_id, re.ASCII)) else ""
     room = _LONGEST_DERIVED_NAME - len(day) - len(ending)
     return _fit(f"{dag_id}-{task_id}", _LONGEST_NAME)[:room].rstrip("-") + day + ending

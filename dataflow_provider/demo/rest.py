@@ -70,13 +70,14 @@ class AirflowApi:
     def delete_dag(self, dag_id: str) -> None:
         self.call("DELETE", _path("dags", dag_id))
 
-    def clear(self, task: TaskInstance, *, upstream: bool, downstream: bool) -> None:
+    def clear(self, task: TaskInstance, *, upstream: bool, downstream: bool, **more: bool) -> None:
         if airflow2.IS_INSTALLED:
             with self._writing:
                 airflow2.clear(self._http, self._url, task.details(), upstream=upstream, downstream=downstream)
             return
         name = [task.task_id, task.map_index] if task.map_index >= 0 else task.task_id
-        body = {"dag_run_id": task.run.run_id, "task_ids": [name], "dry_run": False, "only_failed": False}
+        which = {"task_instance_ids": [task.details()["id"]]} if task.iteration else {"task_ids": [name]}
+        body = {"dag_run_id": task.run.run_id, "dry_run": False, "only_failed": False, **which, **more}
         relatives = {"include_upstream": upstream, "include_downstream": downstream}
         self.call("POST", _path("dags", task.run.dag_id, "clearTaskInstances"), body | relatives)
 
@@ -101,8 +102,8 @@ class DagRun:
         tasks = self.api.call("GET", f"{self.path}/taskInstances")["task_instances"]
         return {task["task_id"]: task["state"] for task in tasks}
 
-    def task(self, task_id: str, map_index: int = -1) -> TaskInstance:
-        return TaskInstance(self, task_id, map_index)
+    def task(self, task_id: str, map_index: int = -1, *, iteration: int = 0) -> TaskInstance:
+        return TaskInstance(self, task_id, map_index, iteration)
 
     def mark(self, state: str) -> None:
         self.api.call("PATCH", self.path, {"state": state})
@@ -121,10 +122,17 @@ class TaskInstance:
     run: DagRun
     task_id: str
     map_index: int = -1
+    # For a task in a loop, from 1.
+    iteration: int = 0
 
     def details(self) -> Any:
         """Airflow's whole record, with ``state``, ``try_number`` and the worker's ``pid``."""
-        return self.run.api.call("GET", self._path(*self._index))
+        if not self.iteration:
+            return self.run.api.call("GET", self._path(*self._index))
+        listed = self.run.api.call("GET", f"{self.run.path}/taskInstances", task_id=self.task_id)["task_instances"]
+        own = (each for each in listed if each["loop_iteration"]["iteration"] == self.iteration)
+        # An iteration does not exist until the one before it has ended.
+        return next(own, {"state": None, "try_number": 0})
 
     def state(self) -> str | None:
         state: str | None = self.details()["state"]
@@ -148,8 +156,8 @@ class TaskInstance:
         body = {"new_state": state, **(airflow2.REALLY_MARK if airflow2.IS_INSTALLED else {})}
         self.run.api.call("PATCH", self._path(*self._index), body)
 
-    def clear(self, *, upstream: bool = False, downstream: bool = False) -> None:
-        self.run.api.clear(self, upstream=upstream, downstream=downstream)
+    def clear(self, *, upstream: bool = False, downstream: bool = False, **more: bool) -> None:
+        self.run.api.clear(self, upstream=upstream, downstream=downstream, **more)
 
     @property
     def _index(self) -> list[str]:
@@ -159,7 +167,8 @@ class TaskInstance:
         return self.run.path + _path("taskInstances", self.task_id, *below)
 
     def _get(self, *below: str, **query: str) -> Any:
-        return self.run.api.call("GET", self._path(*below), map_index=self.map_index, **query)
+        region = {name: self.details()[name] for name in ("region_id", "region_index") if self.iteration}
+        return self.run.api.call("GET", self._path(*below), map_index=self.map_index, **region, **query)
 
 
 def _message(line: Mapping[str, Any]) -> str:

@@ -51,6 +51,9 @@ class AirflowStack:
     :param env: More environment variables, such as connections. They override the stack's own.
     """
 
+    # The `airflow` command of each, by name.
+    components: Mapping[str, str] = COMPONENTS
+
     def __init__(
         self, dags_folder: Path, *, database_url: str | None = None, env: Mapping[str, str] | None = None
     ) -> None:
@@ -78,11 +81,11 @@ class AirflowStack:
             self.run("db", "migrate")
             if airflow2.IS_INSTALLED:
                 self.run(*airflow2.create_user(USER), typed=f"{self.password}\n" * 2)
-            for component in COMPONENTS:
+            for component in self.components:
                 self.start(component)
             self.api = cleanup.enter_context(contextlib.closing(AirflowApi(self.url)))
             self.wait_for(self.api.is_healthy, "Airflow to start")
-            if "execution-api" in COMPONENTS:
+            if "execution-api" in self.components:
                 self.wait_for(lambda: _is_listening(self._port_for_tasks), "Airflow's API for tasks to start")
             self.api.log_in(USER, self.password)
             self._cleanup = cleanup.pop_all()
@@ -92,11 +95,14 @@ class AirflowStack:
         self._cleanup.close()
 
     def start(self, component: str, *, name: str | None = None) -> None:
-        """Start one of ``COMPONENTS``. It is then in ``processes``, and must stay alive. A second needs a name."""
+        """Start one of ``components``. It is then in ``processes``, and must stay alive. A second needs a name."""
         name = name or component
-        self.processes[name] = self._spawn(
-            name, COMPONENTS[component].format(port_for_tasks=self._port_for_tasks).split()
-        )
+        command = self.components[component].format(port_for_tasks=self._port_for_tasks)
+        self.processes[name] = self._spawn(name, command.split())
+
+    def environment_of(self, name: str) -> dict[str, str]:
+        """The environment variables of a component or a command."""
+        return self._env
 
     def kill(self, component: str) -> None:
         """End a component and its children at once, as a crash would."""
@@ -154,7 +160,7 @@ class AirflowStack:
         with (self.home / f"{name}.log").open("ab") as log:
             process = subprocess.Popen(
                 [sys.executable, "-m", "airflow", *arguments],
-                env=self._env,
+                env=self.environment_of(name),
                 cwd=self.home,
                 stdin=stdin,
                 stdout=log,

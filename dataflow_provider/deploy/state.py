@@ -14,6 +14,8 @@ from dataflow_provider.launch.earlier_jobs import find_earlier_jobs, owner_of
 from dataflow_provider.launch.ownership import Ownership
 from dataflow_provider.runtime.stored import Deployed, DeployedJob, Handover, Rollback
 from dataflow_provider.runtime.task_run import TaskRun
+from dataflow_provider.runtime.task_try import TryLabel
+from dataflow_provider.runtime.xcom_copies import push_with_copy
 from dataflow_provider.runtime.xcoms import OUTAGE_KEY
 
 _MOST_ROLLED_BACK = 10
@@ -94,8 +96,10 @@ class DeployState:
     def _forget_used_template(self, seen: list[Job]) -> None:
         """An earlier try's template is not launched again once it has made a job: some sources read only once."""
         staged, owner = self._progress.staged, self.owner
-        earlier = (job for job in seen if owner.ownership(job) is Ownership.EARLIER_TRY)
-        if staged and any(int(owner.launched_by(job).rpartition("-")[2]) >= staged.try_number for job in earlier):
+        tries = [
+            TryLabel.parse(owner.launched_by(job)) for job in seen if owner.ownership(job) is Ownership.EARLIER_TRY
+        ]
+        if staged and any(each >= TryLabel(each.retry_group, staged.try_number, staged.reschedules) for each in tries):
             self._progress.staged = None
             self.save(staged=None)
 
@@ -174,6 +178,6 @@ class DeployState:
         if outage != self._progress.outage:
             self._progress.outage = outage
             if self._run.context is not None:
-                self._run.context["ti"].xcom_push(key=OUTAGE_KEY, value=outage)
+                push_with_copy(self._run.context["ti"], OUTAGE_KEY, outage)
             if is_out and self.handover.job_id:
                 self._run.log.warning("%s", outage)

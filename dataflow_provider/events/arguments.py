@@ -10,6 +10,7 @@ from dataflow_provider.core.errors import InvalidInputError
 from dataflow_provider.core.namesakes import JobName
 from dataflow_provider.jobs.arguments import read_states
 from dataflow_provider.runtime.arguments import ConnectionArguments
+from dataflow_provider.runtime.compat_assets import WATCHERS_HAVE_QUEUES
 
 _END_STATES = tuple(state for state, phase in states.PHASES.items() if phase is states.Phase.ENDED)
 
@@ -38,6 +39,7 @@ class EventArguments(ConnectionArguments):
     :param name_prefix: The start of the jobs' names. Give this or `job_name`.
     :param states: A state or several. By default DONE, FAILED, CANCELLED, DRAINED and UPDATED.
     :param poll_interval: Time between two polls.
+    :param queue: Run on the triggerers that were started with this among their `--queues`. It needs Airflow 3.4.
     """
 
     job_name: str | None = argument(values.optional(_name))
@@ -45,10 +47,13 @@ class EventArguments(ConnectionArguments):
     # Sorted, as Airflow takes a watcher whose arguments have changed for a new one, and a set has no order.
     states: tuple[str, ...] = argument(lambda value: tuple(sorted(set(read_states(value) or _END_STATES))))
     poll_interval: timedelta = argument(values.interval, 10)
+    queue: str | None = argument(values.optional(values.text))
 
     def check(self) -> None:
         if self.has_both_or_neither("job_name", "name_prefix"):
             raise InvalidInputError("Give either job_name or name_prefix, and not both.")
+        if self.queue and not WATCHERS_HAVE_QUEUES:
+            raise InvalidInputError("queue needs Airflow 3.4. Remove it, and run a triggerer without --queues.")
         if "{{" in self.dataflow_conn_id:
             raise InvalidInputError(
                 "dataflow_conn_id is a template, which a watcher cannot render. Give the id itself."

@@ -57,7 +57,8 @@ class JobFeed:
         arguments, started = self._arguments, now()
         place = await self._persistently(sync_to_async(self._find_place))
         # Airflow runs one trigger for each set of arguments, and two must not share a cursor.
-        self._key = f"dataflow_events_{digest(*place, [as_json(vars(arguments)[name]) for name in _IN_KEY])}"
+        given = [as_json(vars(arguments)[name]) for name in _IN_KEY]
+        self._key = f"dataflow_events_{digest(*place, given, *filter(None, [arguments.queue]))}"
         first = EventCursor(started=started, since=started)
         cursor = yielded = await self._persistently(lambda: sync_to_async(self._load_or_begin)(first))
 

@@ -10,7 +10,7 @@ from dataflow_provider.core.errors import InvalidInputError
 from dataflow_provider.core.names import digest
 from dataflow_provider.core.record import Json, Record
 from dataflow_provider.events.variables import read_or_rule_out
-from dataflow_provider.runtime.compat_assets import events_since
+from dataflow_provider.runtime.compat_assets import STARTS_A_RUN_FOR_EACH_EVENT, events_since
 
 # A run that is older, and is cleared, gets the jobs of its own events.
 _MOST_RUNS = 100
@@ -28,21 +28,22 @@ class Taken(Record):
 def jobs_for_this_run(asset: Any) -> list[Json]:
     """The jobs that this run should deal with, oldest change first. Call it from a task that has `asset` in `inlets`.
 
-    Airflow gives a run only the first event of a burst, and keeps the others until a later event comes. So this also
-    takes the events that have come since, and leaves out the jobs that another run of the DAG has taken. A retry or a
-    clear of the task gives its jobs again.
+    It leaves out the jobs that another run of the DAG has taken. A retry or a clear of the task gives its jobs again.
+    Before 3.4, Airflow gives a run only the first event of a burst, and keeps the others until a later event comes.
+    There, this also takes the events that have come since.
     """
     context: Any = get_current_context()
     ti = context["ti"]
     if asset not in ti.task.inlets:
         raise InvalidInputError(f"Task {ti.task_id!r} cannot read the events of {asset.name}. Give it inlets=[asset].")
-    if not (times := [event.timestamp for event in context["triggering_asset_events"][asset]]):
+    own = list(context["triggering_asset_events"][asset])
+    if not (times := [event.timestamp for event in own]):
         return []
 
     key = f"dataflow_taken_{digest(ti.dag_id, ti.task_id, asset.name)}"
     runs = [Taken.model_validate(each) for each in json.loads(read_or_rule_out(key) or "[]")]
     others = [run for run in runs if run.run_id != ti.run_id]
-    events = events_since(context, asset, min(times))
+    events = own if STARTS_A_RUN_FOR_EACH_EVENT else events_since(context, asset, min(times))
     if is_forgotten := len(others) >= _MOST_RUNS and max(times) < others[0].began:
         events = [event for event in events if event.timestamp <= max(times)]
     taken = {job_key for run in others for job_key in run.keys}

@@ -14,7 +14,7 @@ from dataflow_provider.core import values
 from dataflow_provider.core.arguments import as_json
 from dataflow_provider.core.record import Json
 from dataflow_provider.events.arguments import EventArguments
-from dataflow_provider.runtime.compat_assets import BaseEventTrigger
+from dataflow_provider.runtime.compat_assets import STARTS_A_RUN_FOR_EACH_EVENT, BaseEventTrigger
 
 if TYPE_CHECKING:
     from dataflow_provider.events.cursor import EventCursor
@@ -33,12 +33,16 @@ class DataflowJobEventTrigger(BaseEventTrigger):
     arguments_class = EventArguments
 
     def __init__(self, **arguments: Any) -> None:
-        super().__init__()  # type: ignore[no-untyped-call]
+        super().__init__()
         with values.naming(f"{type(self).__name__}:"):
             self.arguments = EventArguments.from_call(arguments)
+        self.queue = self.arguments.queue
 
     def serialize(self) -> tuple[str, dict[str, Any]]:
         arguments = {name: as_json(getattr(self.arguments, name)) for name in EventArguments.fields}
+        # Airflow would not move a watcher whose stored arguments stay the same, and would restart any other.
+        if self.queue is None:
+            del arguments["queue"]
         return "dataflow_provider.events.DataflowJobEventTrigger", arguments
 
     async def run(self) -> AsyncIterator[TriggerEvent]:
@@ -52,7 +56,7 @@ class DataflowJobEventTrigger(BaseEventTrigger):
                 await asyncio.sleep(_SECONDS_TO_STORE)
             await feed.save(cursor)
 
-    # Airflow 3.3 runs these three instead, and tells the producer once an event is stored.
+    # Since 3.3, Airflow runs these three instead, and tells the producer once an event is stored.
 
     def shared_stream_key(self) -> str:
         # Each watcher has its own stream, as one that joins another's late would miss events.
@@ -64,7 +68,10 @@ class DataflowJobEventTrigger(BaseEventTrigger):
 
     async def filter_shared_stream(self, shared_stream: AsyncIterator[Any]) -> AsyncIterator[TriggerEvent]:
         async for entries in shared_stream:
-            if entries:
+            if STARTS_A_RUN_FOR_EACH_EVENT:
+                for entry in entries:
+                    yield _event([entry])
+            elif entries:
                 yield _event(entries)
 
 

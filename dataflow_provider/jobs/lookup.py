@@ -1,8 +1,9 @@
 """From `job_id` or `job_name` to the task's one job."""
 
 import functools
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from contextlib import contextmanager
+from datetime import datetime
 from typing import TypeVar
 
 from dataflow_provider.api.client import DataflowClient
@@ -45,7 +46,7 @@ def _look_up(run: TaskRun, choice: JobChoice, *, to_stop: bool) -> tuple[Job, li
         for each in queued:
             run.wait_until(Starts(), each)
         found = namesakes_of(run, _name(run, choice))
-    ended_after = choice.ended_after or run.client.clock.from_ours(run.this_try.run_started)
+    ended_after = _ended_after(run, choice) or run.client.clock.from_ours(run.this_try.run_started)
     job = found.pick(ended_after)
     if doubt := found.doubt(choice.name, job):
         raise JobError(doubt)
@@ -130,17 +131,31 @@ def _known(run: TaskRun, choice: JobChoice) -> Job | None:
 
 
 def _launched_in_this_run(run: TaskRun, choice: JobChoice) -> Job | None:
-    names = (choice.name, fitted_job_name(choice.name))
-    for launch in upstream.find_launches(run.context, lambda job: job.place == run.place):
-        if launch.job.name not in names and launch.name not in names:
-            continue
-        job = read_about(run, launch.job, functools.partial(DataflowClient.get_job, job=launch.job))
+    for launch, job in _of_the_name(run, choice, upstream.find_launches(run.context, lambda _: True)):
         if not job.has_ended:
             return job
         if launch.is_upstream:
             is_too_old = choice.ended_after and job.in_state_since <= choice.ended_after
             return None if is_too_old or _has_handed_name_on(run, choice, job) else job
     return None
+
+
+def _ended_after(run: TaskRun, choice: JobChoice) -> datetime | None:
+    """On Dataflow's clock. In a loop, the name does not mean the job that the previous iteration launched under it."""
+    previous = _of_the_name(run, choice, upstream.launches_to_come_again(run.context))
+    return choice.ended_after or max((job.in_state_since for _, job in previous if job.has_ended), default=None)
+
+
+def _of_the_name(
+    run: TaskRun, choice: JobChoice, launches: Iterable[upstream.Launch]
+) -> Iterator[tuple[upstream.Launch, Job]]:
+    """The launches of the name in the task's region, each with its job as it is now."""
+    for launch in launches:
+        if launch.job.place == run.place and {launch.job.name, launch.name} & {
+            choice.name,
+            fitted_job_name(choice.name),
+        }:
+            yield launch, read_about(run, launch.job, functools.partial(DataflowClient.get_job, job=launch.job))
 
 
 def _has_handed_name_on(run: TaskRun, choice: JobChoice, ended: Job) -> bool:
@@ -156,11 +171,12 @@ def _name(run: TaskRun, choice: JobChoice) -> JobName:
 
 
 def _wanted(run: TaskRun, choice: JobChoice) -> Appears:
+    ended_after = _ended_after(run, choice)
     return Appears(
         name=choice.name,
         deployed_ids=_name(run, choice).deployed_ids,
-        ended_after=choice.ended_after or run.this_try.run_started,
-        is_on_our_clock=choice.ended_after is None,
+        ended_after=ended_after or run.this_try.run_started,
+        is_on_our_clock=ended_after is None,
         known_look_alikes=run.progress.look_alikes,
     )
 

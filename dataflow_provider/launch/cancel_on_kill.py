@@ -26,6 +26,7 @@ from dataflow_provider.runtime.stored import PendingLaunch, Progress
 from dataflow_provider.runtime.task_run import TaskRun
 from dataflow_provider.runtime.task_state import progress_from_xcom
 from dataflow_provider.runtime.task_try import base_url_digest, is_another_airflows
+from dataflow_provider.runtime.xcom_copies import read_or_copy
 from dataflow_provider.runtime.xcoms import FAILURE_KEY, JOB_KEY
 from dataflow_provider.waiting.conditions import Appears, CancelsIfBatch, Condition, Ends, Starts, stops
 from dataflow_provider.waiting.loop import Wait, WaitLoop
@@ -108,7 +109,7 @@ def cancel_from_worker(run: TaskRun) -> str:
 def cancel_from_callback(ti: Any, client_for: Callable[[Json], DataflowClient]) -> None:
     """Run `cancel_job` for a task that has failed for good. `client_for` is given the task's JOB_KEY XCom."""
     key = compat.key_of(ti)
-    stored, failure = compat.read_xcom(key, JOB_KEY), compat.read_xcom(key, FAILURE_KEY)
+    stored, failure = read_or_copy(key, JOB_KEY), read_or_copy(key, FAILURE_KEY)
     if not (stored and stored.get("cancelOnKill")):
         return
     if failure and (job := Failure.model_validate(failure).job) and not job.is_alive:

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 
 from dataflow_provider.launch.cancel_on_kill import cancel_from_worker, wants_its_job
 from dataflow_provider.runtime import compat
+from dataflow_provider.runtime.compat_loops import running_task_state
 from dataflow_provider.runtime.stored import Clear
 from dataflow_provider.runtime.task_run import Suspended, TaskRun
 
@@ -58,7 +59,7 @@ class _KillHandler:
         """Ask Airflow for the task's state, and note whether the task has been ended."""
         run = self._run
         try:
-            state = compat.task_state(run.context["ti"])
+            state = running_task_state(run.context["ti"])
         except Exception as error:
             run.log.warning("The task's state could not be read (%r), so its job was left alone.", error)
             return "running"

@@ -15,7 +15,7 @@ from dataflow_provider.core.job import STARTUP_LIMIT, Job, newest
 from dataflow_provider.core.names import digest
 from dataflow_provider.core.times import DataflowClock
 from dataflow_provider.runtime.stored import PendingLaunch, SentRequest
-from dataflow_provider.runtime.task_try import TaskTry, is_another_airflows
+from dataflow_provider.runtime.task_try import TaskTry, TryLabel, is_another_airflows
 
 # How long after a launch was sent its job can have been created: workers' clocks differ, and requests can be slow.
 _CREATED_WITHIN = (timedelta(seconds=-30), timedelta(minutes=2))
@@ -58,9 +58,9 @@ class Owner:
 
     def ownership(self, job: Job) -> Ownership:
         this_try = self.this_try
-        retry_group, _, try_number = self.launched_by(job).rpartition("-")
-        if retry_group == this_try.retry_group and try_number.isdecimal() and int(try_number) > self.cleared_try:
-            return Ownership.THIS_TRY if int(try_number) == this_try.try_number else Ownership.EARLIER_TRY
+        retry_group, try_number, _ = TryLabel.parse(label := self.launched_by(job))
+        if retry_group == this_try.retry_group and try_number > self.cleared_try:
+            return Ownership.THIS_TRY if label == this_try.label else Ownership.EARLIER_TRY
         if is_another_airflows(job.labels.get(labels.BASE_URL_LABEL, ""), this_try.base_url):
             return Ownership.FOREIGN
         has_same_owner = job.labels.get(labels.OWNER_LABEL) == self.labels()[labels.OWNER_LABEL]

@@ -70,7 +70,7 @@ def _name(run: TaskRun, arguments: LaunchArguments) -> str:
 
 def _derived_name(this_try: TaskTry) -> str:
     task_id = f"{this_try.task_id} {this_try.scope}".strip()
-    return derived_job_name(this_try.dag_id, task_id, this_try.run_id, this_try.map_index)
+    return derived_job_name(this_try.dag_id, task_id, this_try.run_id, this_try.map_index, this_try.iteration)
 
 
 def _wait_for_job(run: TaskRun, arguments: LaunchArguments, job: Job) -> Job:
@@ -97,17 +97,18 @@ def _find_or_launch(run: TaskRun, arguments: LaunchArguments, wanted_name: str) 
     job, request, is_update = None, arguments.request, arguments.request.replaces_a_job
     while job is None:
         # Every launch is saved before it is sent. If that record is gone, an earlier try's job could have any name.
-        has_no_state = this_try.try_number > 1 and not progress.has_searched and run.state.load(PendingLaunch) is None
+        has_no_state = not (this_try.is_first or progress.has_searched) and run.state.load(PendingLaunch) is None
         seen = []
-        if this_try.try_number > 1 or progress.pending_launch or progress.name_clashes or is_update:
+        if not this_try.is_first or progress.pending_launch or progress.name_clashes or is_update:
             seen = find_earlier_jobs(run, owner, [wanted_name])
         # While a launch is unaccounted for, only its name keeps a second job out.
         pending = progress.pending_launch
         place, name = (pending.place, pending.job_name) if pending else (run.place, wanted_name)
-        is_state_lost = has_no_state and this_try.is_retry and owner.cleared_try < this_try.try_number - 1
+        follows_clear = owner.cleared_try and owner.cleared_try >= this_try.try_number - 1
+        is_state_lost = has_no_state and this_try.is_retry and not follows_clear
         step = next_launch_step(owner, name, seen, is_state_lost=is_state_lost, is_update=is_update)
         for filter in ("ACTIVE", "ALL") if has_no_state else ("ALL",):
-            if this_try.try_number == 1 or progress.has_searched or (step and step.action is LaunchAction.ADOPT):
+            if this_try.is_first or progress.has_searched or (step and step.action is LaunchAction.ADOPT):
                 break
             seen = search_dag_run(run, owner, wanted_name, seen, filter, is_any_name=has_no_state)
             step = next_launch_step(owner, name, seen, is_state_lost=is_state_lost, is_update=is_update)
@@ -118,7 +119,7 @@ def _find_or_launch(run: TaskRun, arguments: LaunchArguments, wanted_name: str) 
                 _refuse_if_deployed(run, name)
             if not (request.source.is_template or request.source.identity or request.error):
                 request = launchable(run, request.named(name, {}), owner.labels())
-                if this_try.try_number > 1:
+                if not this_try.is_first:
                     # Staging takes a while, in which an earlier try's job can have shown up.
                     continue
             progress.has_searched = True
@@ -150,11 +151,9 @@ def _take_step(run: TaskRun, arguments: LaunchArguments, owner: Owner, step: Lau
         run.log.info("This task has already launched job %s, so it takes that up: %s", job, job.url)
         return adopt(run, job, owner.launched_by(job))
     if action is LaunchAction.NAME_IS_HELD:
-        is_sibling_likely = owner.this_try.map_index >= 0 and job.name != _derived_name(owner.this_try)
-        fix = OWN_NAMES if is_sibling_likely else "Choose another job_name, or wait for it to end."
         raise errors.NameTakenError(
             f"The name {job.name} is held by job {job.id}, which is {job.state_name} and not this task's. "
-            f"It was left alone. {fix} {job.url}"
+            f"It was left alone. {_fix_for_held_name(owner.this_try, job)} {job.url}"
         )
     if action is LaunchAction.MAY_BE_OWN:
         raise errors.JobError(
@@ -166,6 +165,15 @@ def _take_step(run: TaskRun, arguments: LaunchArguments, owner: Owner, step: Lau
     else:
         _end_job_from_before_clear(run, arguments, job)
     return None
+
+
+def _fix_for_held_name(this_try: TaskTry, holder: Job) -> str:
+    is_given = holder.name != _derived_name(this_try)
+    if is_given and this_try.map_index >= 0:
+        return OWN_NAMES
+    if is_given and this_try.iteration:
+        return "If it is another iteration's, end job_name with -{{ loop.index }}, or leave job_name out."
+    return "Choose another job_name, or wait for it to end."
 
 
 def _end_job_from_before_clear(run: TaskRun, arguments: LaunchArguments, job: Job) -> None:

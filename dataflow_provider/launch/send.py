@@ -27,8 +27,7 @@ def prepare(run: TaskRun, request: LaunchRequest) -> None:
         run.mask.learn_launch(request.options)
         # Airflow goes by the key's name, such as `password`.
         compat.mask_secret(dict(request.options))
-    # A Variable outlives a run that is deleted, so it cannot show that this is still the same run.
-    if progress.run_started is None and not run.state.is_in_variables and (saved := run.state.load(PendingLaunch)):
+    if progress.run_started is None and (saved := run.state.load(PendingLaunch)):
         is_same_group = saved.retry_group.endswith(f"-{this_try.max_tries}")
         progress.run_started = saved.run_started if is_same_group else None
     progress.run_started = progress.run_started or this_try.run_started
@@ -160,6 +159,7 @@ def _new_pending(run: TaskRun, place: Place, job_name: str) -> PendingLaunch:
         region=place.region,
         job_name=job_name,
         sent_at=now(),
+        made_by=this_try.label,
         base_url=this_try.base_url,
         run_started=this_try.run_started,
     )

@@ -22,7 +22,9 @@ from dataflow_provider.operators.arguments import A, CheckedOperator
 from dataflow_provider.operators.google_defaults import refuse_other_place
 from dataflow_provider.runtime import compat
 from dataflow_provider.runtime.arguments import ConnectionArguments, Mode, OperatorArguments
+from dataflow_provider.runtime.compat_loops import iteration_of
 from dataflow_provider.runtime.rendering import Renderer
+from dataflow_provider.runtime.xcom_copies import delete_copy_on_success, push_with_copy, read_or_copy
 from dataflow_provider.runtime.xcoms import FAILURE_KEY, JOB_KEY
 
 if TYPE_CHECKING:
@@ -114,7 +116,8 @@ class DataflowOperator(CheckedOperator[A]):
         from dataflow_provider.runtime.task_run import Suspended
 
         ti = context["ti"]
-        progress.try_number = ti.try_number
+        progress.try_number, progress.iteration = ti.try_number, iteration_of(ti).number
+        delete_copy_on_success(ti)
         self.knows_its_job, self.linked_job = True, progress.job
         try:
             stored = self._stored_arguments(progress)
@@ -134,7 +137,7 @@ class DataflowOperator(CheckedOperator[A]):
                 update={"aftermath": error.aftermath, "map_name": compat.map_name(context)}
             )
             self._failed_job = failure.job if self.linked_job else None
-            ti.xcom_push(key=FAILURE_KEY, value=error.failure.to_json())
+            push_with_copy(ti, FAILURE_KEY, error.failure.to_json())
             for line in error.failure.last_lines():
                 (self.log.info if self._is_skipped_for(error) else self.log.error)("%s", line)
             self._raise_for_airflow(error)
@@ -185,7 +188,7 @@ class DataflowOperator(CheckedOperator[A]):
             scope=self.task_id if is_nested and (self._launches or self._has_state) else "",
         )
         if not is_nested and (self._launches or self._has_state or mode is Mode.RESCHEDULE):
-            run.state.delete_when_finished()
+            run.state.delete_when_finished(progress)
         # A result that is given as `job_id` brings its own project and region.
         if progress.job is None and not (arguments.job and arguments.job.region):
             refuse_other_place(self._shared, Renderer(self.get_dag(), context, set()), own, run.place)
@@ -220,7 +223,7 @@ class DataflowOperator(CheckedOperator[A]):
             "tryNumber": ti.try_number,
             "mapName": compat.map_name(run.context),
         }
-        ti.xcom_push(key=JOB_KEY, value=run.job_xcom(job) | more)
+        push_with_copy(ti, JOB_KEY, run.job_xcom(job) | more)
         self.linked_job = job
         for link in LINKS:
             compat.show_link(ti, link, link.url_of(job))
@@ -272,5 +275,5 @@ class JobOperator(DataflowOperator[A]):
         from dataflow_provider.runtime.compat_openlineage import lineage_of
 
         # A task that Airflow itself has ended, as when its trigger has crashed, has not loaded its job.
-        stored = None if self.knows_its_job else compat.read_xcom(compat.key_of(task_instance), JOB_KEY)
+        stored = None if self.knows_its_job else read_or_copy(compat.key_of(task_instance), JOB_KEY)
         return lineage_of(Job.model_validate(stored["job"]) if stored else self._failed_job or self.linked_job)

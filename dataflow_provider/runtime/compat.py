@@ -55,6 +55,8 @@ __all__ = ["AirflowRescheduleException", "AirflowTaskTimeout", "XComNotFound", "
 CALLS_TRIGGER_ON_KILL = AIRFLOW >= (3, 3)
 # If `execution_timeout` runs out during a deferral, Airflow 2 calls `on_kill` on a new operator, and never resumes it.
 ENFORCES_TIMEOUT_WHILE_DEFERRED = AIRFLOW < (3, 0)
+# Unless the clear is given `keep_task_state`.
+CLEAR_DELETES_TASK_STATE = AIRFLOW >= (3, 4)
 # Airflow 3 stores the address of each of a task's links in XCom.
 STORES_LINKS = AIRFLOW >= (3, 0)
 # The scheduler fails a task that it queues again before it has seen the task's last worker exit.
@@ -262,7 +264,10 @@ def first_poke(context: Any) -> datetime | None:
 
 
 def task_state(ti: Any) -> str | None:
-    """The state that Airflow's database has now for this task instance. None if it was cleared or deleted."""
+    """The state that Airflow's database has now for this task instance. None if it was cleared or deleted.
+
+    In a loop, it is the state of the task's last iteration.
+    """
     if AIRFLOW < (3, 0):
         from airflow.models.taskinstance import TaskInstance
 
@@ -314,13 +319,15 @@ def read_xcom(task: Any, key: str, *, is_on_worker: bool = False) -> Any:
     """Read an XCom in a callback or a trigger. `task` is a TaskKey."""
     if is_on_worker and task.map_index < 0 and _has_supervisor():
         # Unlike `get_value`, this logs no error if there is none. Only a worker's supervisor is sure to answer it.
+        # A task in a loop has one for each iteration.
         found = XCom.get_all(key=key, dag_id=task.dag_id, task_id=task.task_id, run_id=task.run_id)
-        return found[0] if found else None
+        return found[-1] if found else None
     if _has_supervisor() or AIRFLOW < (3, 0):
         return XCom.get_value(key=key, ti_key=task)
     from airflow.models.xcom import XComModel
 
-    return next(map(XCom.deserialize_value, _rows(XComModel, key=key, **task._asdict())), None)
+    last = max(_rows(XComModel, key=key, **task._asdict()), key=lambda row: row.timestamp, default=None)
+    return last and XCom.deserialize_value(last)
 
 
 def is_dag_test(ti: Any) -> bool:

@@ -15,6 +15,10 @@ from airflow.triggers.base import BaseEventTrigger
 
 __all__ = ["BaseEventTrigger", "events_since"]
 
+# Since 3.4, each event starts a run by default, and none is held back.
+STARTS_A_RUN_FOR_EACH_EVENT = AIRFLOW >= (3, 4)
+WATCHERS_HAVE_QUEUES = AIRFLOW >= (3, 4)
+
 
 def events_since(context: Any, asset: Any, since: datetime) -> list[Any]:
     """The events of one of the task's inlets. Airflow 3.1 can only read them all."""

@@ -1,5 +1,6 @@
 """As `compat.py`, for what the test kit changes about `dag.test()`."""
 
+import atexit
 import functools
 import importlib
 from collections.abc import Iterator
@@ -24,6 +25,8 @@ def mend_dag_test() -> None:
 
         # As 3.3 does. Or the API that a task talks to can be garbage collected under it.
         supervisor.in_process_api_server = functools.cache(supervisor.in_process_api_server)
+    elif AIRFLOW >= (3, 4):
+        atexit.register(_drop_async_connections)
     test = DAG.test
 
     @functools.wraps(test)
@@ -38,6 +41,14 @@ def mend_dag_test() -> None:
                 param.value = value
 
     DAG.test = test_and_restore_params  # type: ignore[method-assign,assignment]
+
+
+def _drop_async_connections() -> None:
+    """Or Airflow tries to close them at exit, with no event loop, and prints tracebacks."""
+    from airflow import settings
+
+    if settings.async_engine:
+        settings.async_engine.sync_engine.dispose(close=False)
 
 
 @contextmanager

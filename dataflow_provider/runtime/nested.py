@@ -10,6 +10,7 @@ from dataflow_provider.core.record import Json
 from dataflow_provider.runtime import compat, upstream
 from dataflow_provider.runtime.task_run import TaskRun
 from dataflow_provider.runtime.task_try import TaskTry
+from dataflow_provider.runtime.xcom_copies import push_with_copy
 from dataflow_provider.runtime.xcoms import JOB_KEY
 
 # For each try in this process, by its label: how often it has launched under each name, and its jobs, latest first.
@@ -28,5 +29,5 @@ def push_job(run: TaskRun, job: Job) -> None:
     if run.context is not None:
         label = TaskTry.of(run.context).label
         more = {"earlierJobs": _jobs[label], "mapName": compat.map_name(run.context)}
-        run.context["ti"].xcom_push(key=JOB_KEY, value=run.job_xcom(job) | more)
+        push_with_copy(run.context["ti"], JOB_KEY, run.job_xcom(job) | more)
         _jobs[label] = [job.to_json(), *_jobs[label]]

@@ -36,7 +36,7 @@ class PendingLaunch(Record):
     job_id: str = ""
     # Dataflow answered that it made no job.
     is_refused: bool = False
-    # The `TaskTry.label` of the try that launched `job_id`.
+    # The `TaskTry.label` of the try that launched `job_id`, or else sent this launch.
     made_by: str = ""
     checks: dict[str, str] = Field(default_factory=dict)
     # The unanswered requests before this one, all under the same name.
@@ -75,6 +75,7 @@ class Staged(Record):
 
     template: str
     try_number: int
+    reschedules: int = 0
     # `Source.identity`.
     identity: str
     is_streaming: bool
@@ -171,6 +172,8 @@ class Progress(Record):
     started: datetime
     # None if it was stored without one.
     try_number: int | None = None
+    # `Iteration.number`, which a trigger cannot tell by itself.
+    iteration: int = 0
     # The task's arguments as the try first read them, but for those that make the launch request.
     arguments: Json = Field(default_factory=dict)
     # The project that the credentials name, where nothing else gives one.

@@ -83,10 +83,15 @@ class TaskRun:
         """The try, with the DAG run's start as the launch first saw it. Queueing the run again resets that."""
         return replace(self.given_try, run_started=self.progress.run_started or self.given_try.run_started)
 
+    @property
+    def _label_of_pokes(self) -> str:
+        """What all the runs of a sensor's try share, in reschedule mode."""
+        return replace(self.given_try, reschedules=0).label
+
     @contextmanager
     def running(self) -> Iterator[None]:
         """The block in which the operation runs."""
-        progress, label = self.progress, self.given_try.label
+        progress, label = self.progress, self._label_of_pokes
         poke = self.state.load(Poke) if self.mode is Mode.RESCHEDULE else None
         if poke and poke.try_label == label:
             progress.job, progress.missing_since = poke.job, poke.missing_since
@@ -263,7 +268,7 @@ class TaskRun:
             wait = wait.model_copy(update={"log_messages": importance, "cursor": cursor, "secrets": mask.spans})
         if is_own_job and isinstance(wait.condition, JobCondition) and wait.condition.is_reported:
             poke = self.state.load(Poke) if is_rescheduled else None
-            seen = poke.state_times if poke and poke.try_label == self.given_try.label else ()
+            seen = poke.state_times if poke and poke.try_label == self._label_of_pokes else ()
             wait = wait.model_copy(update={"state_times": seen})
         loop = WaitLoop(self.client, wait, self.log, mask)
         # Poll once here, as a deferral that ends at once costs more than a call.

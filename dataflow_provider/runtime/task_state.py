@@ -5,18 +5,19 @@ import logging
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, Protocol, TypeVar
+from typing import Any, TypeVar
 
 from airflow.providers.common.compat.sdk import Variable
 
 from dataflow_provider.core.errors import DataflowError
 from dataflow_provider.core.job import Place
 from dataflow_provider.core.names import digest
-from dataflow_provider.core.record import Record
+from dataflow_provider.core.record import Json, Record
 from dataflow_provider.core.times import now
 from dataflow_provider.runtime import compat
 from dataflow_provider.runtime.stored import Clear, Deployed, Handover, PendingLaunch, Poke, Progress, Stopping
 from dataflow_provider.runtime.task_try import TaskTry
+from dataflow_provider.runtime.xcom_copies import read_or_copy
 from dataflow_provider.runtime.xcoms import JOB_KEY, OUTAGE_KEY
 from dataflow_provider.waiting.message_cursor import MessageCursor
 
@@ -37,6 +38,7 @@ _TOPICS: dict[type[Record], str] = {
 # A job could be launched twice, or the wrong one stopped, without these,
 # so the task fails if Airflow does not give or take one.
 _ESSENTIAL = (PendingLaunch, Handover, Clear, Stopping)
+_MOST_LEFT_RUNNING = 50
 
 
 @contextmanager
@@ -50,18 +52,12 @@ def _asking_airflow(to: str, *, or_fail: bool = False) -> Iterator[None]:
         log.warning("Could not %s: %s", to, error)
 
 
-class _Store(Protocol):
-    def get(self, key: str, /) -> Any: ...
-    def set(self, key: str, value: Any, /) -> None: ...
-    def delete(self, key: str, /) -> None: ...
-
-
 class _VariableStore:
     """Task state in Variables, which Airflow never deletes by itself."""
 
-    def __init__(self, ti: Any) -> None:
+    def __init__(self, this_try: TaskTry) -> None:
         self._description = (
-            f"State of task {ti.task_id} of DAG {ti.dag_id}, run {ti.run_id}, for its retries. "
+            f"State of task {this_try.task_id} of DAG {this_try.dag_id}, run {this_try.run_id}, for its retries. "
             "The Dataflow provider removes it when the task finishes."
         )
 
@@ -72,15 +68,27 @@ class _VariableStore:
     def set(self, key: str, value: Any) -> None:
         Variable.set(key, json.dumps(value), description=self._description)
 
-    def delete(self, key: str) -> None:
-        if Variable.get(key, None):
-            Variable.delete(key)
 
+class _JobsLeftRunning:
+    """The last launches of the task's finished runs whose jobs may be active, so that a clear still finds them.
 
-def _store_of(context: Any) -> _Store:
-    """Where a task keeps what must outlive a try. Airflow has a store for that since 3.3."""
-    store: _Store | None = context.get("task_state_store")
-    return _VariableStore(context["ti"]) if store is None else store
+    They share one Variable, so that the Variables do not grow in number with the runs.
+    """
+
+    def __init__(self, this_try: TaskTry) -> None:
+        self._variable = f"dataflow_running_{digest(this_try.dag_id, this_try.task_id, this_try.map_index)}"
+        self._description = f"The last Dataflow jobs that {this_try.dag_id}.{this_try.task_id} did not see end."
+
+    def get(self, key: str) -> Any:
+        return self._read().get(key)
+
+    def set(self, key: str, value: Any) -> None:
+        others = [(other, launch) for other, launch in self._read().items() if other != key]
+        latest = dict([*others, (key, value)][-_MOST_LEFT_RUNNING:])
+        Variable.set(self._variable, json.dumps(latest), description=self._description)
+
+    def _read(self) -> Json:
+        return dict(json.loads(Variable.get(self._variable, None) or "{}"))
 
 
 class TaskState:
@@ -91,17 +99,13 @@ class TaskState:
         self._records: dict[type[Record], Any] = {}
         self._deployed: dict[str, Deployed] = {}
 
-    @property
-    def is_in_variables(self) -> bool:
-        return self._context is not None and isinstance(_store_of(self._context), _VariableStore)
-
     def load(self, kind: type[R]) -> R | None:
-        """The last record of this kind. On try 1, the `_ESSENTIAL` kinds are None without asking Airflow."""
-        if kind in _ESSENTIAL and self._try.try_number <= 1:
+        """The last record of this kind. On the first try, the `_ESSENTIAL` kinds are None without asking Airflow."""
+        if kind in _ESSENTIAL and self._try.is_first:
             return None
         if self._context is not None and kind not in self._records:
             with _asking_airflow(f"read the task state {_TOPICS[kind]!r}", or_fail=kind in _ESSENTIAL):
-                stored = self._store(kind).get(self._key(kind))
+                stored = self._read(kind)
                 self._records[kind] = kind.model_validate(stored) if stored else None
         return self._records.get(kind)
 
@@ -111,20 +115,28 @@ class TaskState:
         self._records[kind] = record
         if self._context is not None:
             with _asking_airflow(f"save the task state {_TOPICS[kind]!r}", or_fail=or_fail):
-                self._store(kind).set(self._key(kind), record.to_json())
+                # First the store, as only that refuses a try that Airflow has given up on.
+                if (store := self._store(kind)) is not None:
+                    store.set(self._key(kind), record.to_json())
+                if self._is_in_variable(kind):
+                    _VariableStore(self._try).set(self._key(kind), record.to_json())
 
-    def delete_when_finished(self) -> None:
+    def delete_when_finished(self, progress: Progress) -> None:
         """Delete the task's Variables once Airflow has recorded its end. Until then, a retry may need them."""
         if self._context is None:
             return
-        kinds: list[type[Record]] = [Clear] if self._try.try_number > 1 else []
-        if self.is_in_variables:
-            kinds += [kind for kind in _TOPICS if kind is not Clear]
+        variables = _VariableStore(self._try)
+        kinds = [kind for kind in _TOPICS if self._is_in_variable(kind) and not (kind is Clear and self._try.is_first)]
 
         def delete() -> None:
+            # A deploy's job is in `Deployed`.
+            may_be_running = not (progress.handover or (progress.job and progress.job.has_ended))
             with _asking_airflow("delete the task state"):
                 for kind in kinds:
-                    self._store(kind).delete(self._key(kind))
+                    if stored := variables.get(key := self._key(kind)):
+                        if kind is PendingLaunch and may_be_running and not stored.get("isRefused"):
+                            _JobsLeftRunning(self._try).set(key, stored)
+                        Variable.delete(key)
 
         if kinds:
             compat.when_finished(self._context["ti"].task, delete)
@@ -159,9 +171,24 @@ class TaskState:
                 return str(found)
         return fresh
 
-    def _store(self, kind: type[Record]) -> _Store:
+    def _store(self, kind: type[Record]) -> Any:
+        """Airflow's task state store, which it has since 3.3, or None."""
         # A clear has already given the task a new id, so its own store is out of reach.
-        return _VariableStore(self._context["ti"]) if kind is Clear else _store_of(self._context)
+        return None if kind is Clear else self._context.get("task_state_store")
+
+    def _is_in_variable(self, kind: type[Record]) -> bool:
+        """The try after a clear needs the last launch, in order to end its job."""
+        return self._store(kind) is None or (kind is PendingLaunch and compat.CLEAR_DELETES_TASK_STATE)
+
+    def _read(self, kind: type[Record]) -> Any:
+        key, store = self._key(kind), self._store(kind)
+        if (stored := None if store is None else store.get(key)) or not self._is_in_variable(kind):
+            return stored
+        stored = _VariableStore(self._try).get(key)
+        if kind is PendingLaunch and (stored := stored or _JobsLeftRunning(self._try).get(key)):
+            # A Variable outlives a run that is deleted, so it cannot show that this is still the same run.
+            return stored | {"runStarted": None}
+        return stored
 
     def _key(self, kind: type[Record]) -> str:
         return f"dataflow_{_TOPICS[kind]}_{self._try.instance}"
@@ -173,6 +200,8 @@ class TaskState:
 def progress_from_xcom(ti: Any) -> Progress:
     """As much of a try's progress as it has put in XCom. For a callback, or a task whose trigger never fired."""
     key = compat.key_of(ti)
-    stored = compat.read_xcom(key, JOB_KEY) or {}
+    stored = read_or_copy(key, JOB_KEY) or {}
     known = {"job": stored.get("job"), "is_batch": stored.get("isBatch", False), "base_url": stored.get("baseUrl", "")}
-    return Progress(started=ti.start_date or now(), outage=compat.read_xcom(key, OUTAGE_KEY) or "", **known)
+    # In the DAG processor of Airflow 3, a task instance lacks the attribute.
+    started = getattr(ti, "start_date", None) or now()
+    return Progress(started=started, outage=read_or_copy(key, OUTAGE_KEY) or "", **known)

@@ -2,14 +2,33 @@
 
 from __future__ import annotations
 
+import re
 import uuid
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 from dataflow_provider.core.names import digest
 from dataflow_provider.core.times import format_time, in_utc, now
 from dataflow_provider.runtime import compat
+from dataflow_provider.runtime.compat_loops import iteration_of
+
+
+class TryLabel(NamedTuple):
+    """The parts of a `TaskTry.label`. Within one retry group, a later try is greater."""
+
+    retry_group: str
+    try_number: int
+    reschedules: int = 0
+
+    @classmethod
+    def parse(cls, label: str) -> TryLabel:
+        """Any other text is of no retry group."""
+        found = re.fullmatch(r"(.*)-(\d+)(?:r(\d+))?", label)
+        return cls(found[1], int(found[2]), int(found[3] or 0)) if found else cls("", 0)
+
+    def __str__(self) -> str:
+        return f"{self.retry_group}-{self.try_number}{f'r{self.reschedules}' if self.reschedules else ''}"
 
 
 @dataclass(frozen=True)
@@ -27,6 +46,11 @@ class TaskTry:
     # Not the URL, but its `base_url_digest`.
     base_url: str = ""
     logical_date: datetime | None = None
+    # A retry policy can run a try again under the same number. For a launch, that is a retry like any other.
+    reschedules: int = 0
+    # See `Iteration`.
+    iteration: int = 0
+    trajectory: int = 1
 
     @classmethod
     def of(cls, context: Any, scope: str = "") -> TaskTry:
@@ -34,6 +58,7 @@ class TaskTry:
         if context is None:
             return cls("", "", uuid.uuid4().hex, -1, now(), 1, 0)
         ti, logical_date = context["ti"], getattr(context["dag_run"], "logical_date", None)
+        iteration = iteration_of(ti)
         return cls(
             dag_id=ti.dag_id,
             task_id=ti.task_id,
@@ -46,17 +71,22 @@ class TaskTry:
             retries=ti.task.retries or 0,
             base_url=base_url_digest(),
             logical_date=logical_date and in_utc(logical_date),
+            reschedules=context.get("task_reschedule_count") or 0,
+            iteration=iteration.number,
+            trajectory=iteration.trajectory,
         )
 
     @property
     def instance(self) -> str:
         """A digest that all the tries of this task instance share."""
-        return digest(self.dag_id, self.task_id, self.run_id, self.map_index, self.scope)
+        in_loop = [self.iteration] if self.iteration else []
+        return digest(self.dag_id, self.task_id, self.run_id, self.map_index, self.scope, *in_loop)
 
     @property
     def run_digest(self) -> str:
-        """As `instance`, but it differs in a DAG run that was deleted and made again, and in another Airflow."""
-        return digest(self.instance, format_time(self.run_started))
+        """As `instance`, but it differs in a DAG run or an iteration that was made again, and in another Airflow."""
+        made_again = [self.trajectory] if self.trajectory > 1 else []
+        return digest(self.instance, format_time(self.run_started), *made_again)
 
     @property
     def retry_group(self) -> str:
@@ -66,12 +96,17 @@ class TaskTry:
     @property
     def label(self) -> str:
         """Names this one try. It is the value of LAUNCH_LABEL on the job that the try launches."""
-        return f"{self.retry_group}-{self.try_number}"
+        return str(TryLabel(self.retry_group, self.try_number, self.reschedules))
+
+    @property
+    def is_first(self) -> bool:
+        """Whether nothing of this task instance has run before, so that it has no state and no job."""
+        return self.try_number <= 1 and not self.reschedules and self.trajectory == 1
 
     @property
     def is_retry(self) -> bool:
         """Whether a try of the same group came before. A clear sets `max_tries` to the tries so far plus `retries`."""
-        return self.try_number + self.retries - 1 > self.max_tries
+        return self.reschedules > 0 or self.try_number + self.retries - 1 > self.max_tries
 
 
 def base_url_digest() -> str:

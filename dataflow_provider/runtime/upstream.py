@@ -8,6 +8,7 @@ from dataflow_provider.core.job import Job
 from dataflow_provider.core.masking import Mask
 from dataflow_provider.core.namesakes import stem
 from dataflow_provider.runtime import compat
+from dataflow_provider.runtime.compat_loops import iteration_of, loop_of, xcom_of_previous_iteration
 from dataflow_provider.runtime.xcoms import JOB_KEY
 
 
@@ -37,9 +38,19 @@ def find_launches(context: Any, is_wanted: Callable[[Job], bool]) -> Iterator[La
     others = [task for task in ti.task.dag.tasks if task.task_id not in before] if ti.task.has_dag() else []
     for task in (*filter(_may_launch, before.values()), *filter(_is_launch, others)):
         for stored in _jobs_pushed_by(ti, task):
-            for job in map(Job.model_validate, [stored["job"], *stored.get("earlierJobs", [])]):
-                if is_wanted(job):
-                    yield Launch(task, job, task.task_id in before)
+            yield from (Launch(task, job, task.task_id in before) for job in _jobs_in(stored) if is_wanted(job))
+
+
+def launches_to_come_again(context: Any) -> Iterator[Launch]:
+    """In a loop: what the launches beside the running task, neither before nor after it, made an iteration ago."""
+    if context is None or iteration_of(ti := context["ti"]).number <= 1:
+        return
+    in_line = {ti.task_id, *ti.task.get_flat_relative_ids(upstream=True), *ti.task.get_flat_relative_ids()}
+    for task in filter(_is_launch, ti.task.dag.tasks):
+        if task.task_id not in in_line and loop_of(task) == loop_of(ti.task):
+            index = compat.map_index_of(ti) if task.get_needs_expansion() else -1
+            stored = xcom_of_previous_iteration(compat.TaskKey(ti.dag_id, task.task_id, ti.run_id, index), JOB_KEY)
+            yield from (Launch(task, job, is_upstream=False) for job in (_jobs_in(stored) if stored else ()))
 
 
 def nearest_first(task: Any) -> Iterator[Any]:
@@ -80,11 +91,19 @@ def _may_launch(task: Any) -> bool:
     return _is_launch(task) or any(base.__name__ == "PythonOperator" for base in compat.class_of(task).__mro__)
 
 
+def _jobs_in(stored: Mapping[str, Any]) -> Iterator[Job]:
+    return map(Job.model_validate, [stored["job"], *stored.get("earlierJobs", [])])
+
+
 def _jobs_pushed_by(ti: Any, task: Any) -> Iterator[Mapping[str, Any]]:
     def pull(**which: int) -> Iterator[Mapping[str, Any]]:
         pulled = ti.xcom_pull(task_ids=task.task_id, key=JOB_KEY, **which)
         yield from filter(None, [pulled] if pulled is None or isinstance(pulled, Mapping) else pulled)
 
+    if loop_of(task) not in (None, loop_of(ti.task)):
+        # From outside its loop, a task has a job for each iteration, and a name means the last.
+        yield from reversed(list(pull()))
+        return
     # A mapped task most often wants the job of the same map index, so that is read before all the others.
     if (index := compat.map_index_of(ti)) >= 0:
         yield from pull(map_indexes=index)

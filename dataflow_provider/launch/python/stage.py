@@ -156,6 +156,7 @@ def _staged(run: TaskRun, report: Json, template: str, identity: str) -> Staged:
     return Staged(
         template=template,
         try_number=run.this_try.try_number,
+        reschedules=run.this_try.reschedules,
         identity=identity,
         is_streaming=report["is_streaming"],
         is_flexrs=bool(report["options"].get("flexrs_goal")),
