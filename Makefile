@@ -1,7 +1,7 @@
-# Every target sets up what it needs. It takes only Python 3.10+ and make.
+# Every target sets up what it needs. It takes only make and Python 3.11+, or 3.10 for an Airflow before 3.4.
 #
 #   make demo                       run the examples on a real Airflow and the emulator (ARGS=--ui for the web UI)
-#   make test                       lint, then every test (ARGS goes to pytest)
+#   make test                       lint, then the tests (ARGS goes to pytest). On an older Airflow, those that it has a part in
 #   make test-all                   the same on every supported Airflow, and on the oldest and newest Python
 #   make test-lowest                the tests that need no scheduler, on the lowest versions that pyproject.toml allows
 #   make test-ui                    the web UI in a browser (needs chromium)
@@ -9,14 +9,18 @@
 #   make test-cloud                 two small jobs on Google Cloud, beside the emulator's guesses (PROJECT= REGION= BUCKET=)
 #   make docs                       write docs/reference.md from the docstrings
 #   make test-quick                 the tests that need no scheduler and are not slow
-#   make chaos                      a backfill under faults and kills (SEED=1 DAYS=60), and every action in every phase
+#   make chaos                      a backfill on Celery under faults and kills (SEED=1 DAYS=60), and every action in every phase
 #   make bench                      measure beside the Google provider (ARGS="--only backfill --runs 3")
 #   make lint                       ruff and mypy
 #   make constraints                pin what pyproject.toml asks for (ARGS=--upgrade moves the pins)
 #
 # AIRFLOW picks the version. Each has its own constraints file and virtual environment.
 
-AIRFLOW ?= 3.3
+NEWEST := 3.4
+AIRFLOW ?= $(NEWEST)
+IS_NEWEST := $(filter $(NEWEST),$(AIRFLOW))
+# The marker of the tests to run. Empty is all of them.
+ONLY ?= $(if $(IS_NEWEST),,airflow)
 PYTHON ?= python3
 # pyenv's, which are not on the PATH; else a version that uv can find or fetch. The path of an interpreter works too.
 python = $(shell PYENV_VERSION=$(1) pyenv which python$(1) 2>/dev/null || echo $(1))
@@ -30,7 +34,8 @@ CONSTRAINTS := constraints/airflow-$(AIRFLOW).txt
 VENV := .venv-$(AIRFLOW)
 BIN := $(VENV)/bin
 UV := .venv-uv/bin/uv
-PYTEST := $(BIN)/pytest --numprocesses=2
+# Three processes for two cores, as the one with the stack's tests mostly waits.
+PYTEST := $(BIN)/pytest --numprocesses=3
 
 # Few of the installed modules are ever imported, so they are compiled on first use, and that is kept.
 unexport PYTHONDONTWRITEBYTECODE
@@ -41,14 +46,16 @@ demo: $(VENV)/installed
 	$(BIN)/dataflow-provider demo $(ARGS)
 
 # The linters run once, against the newest Airflow's types.
-test: $(VENV)/installed .venv-beam/installed $(if $(filter 3.3,$(AIRFLOW)),lint)
-	$(PYTEST) $(ARGS)
+test: $(VENV)/installed .venv-beam/installed $(if $(IS_NEWEST),lint)
+	$(PYTEST) -m "$(ONLY)" $(ARGS)
 
+# The oldest and the newest Python run every test.
 test-all:
+	$(MAKE) test AIRFLOW=3.4 VENV=.venv-3.4-py3.13 VENV_PYTHON=$(NEWEST_PYTHON)
 	$(MAKE) test AIRFLOW=3.3
-	$(MAKE) test AIRFLOW=3.2 VENV=.venv-3.2-py3.13 VENV_PYTHON=$(NEWEST_PYTHON)
+	$(MAKE) test AIRFLOW=3.2
 	$(MAKE) test AIRFLOW=3.1
-	$(MAKE) test AIRFLOW=2.11 VENV=.venv-2.11-py3.10 VENV_PYTHON=$(OLDEST_PYTHON)
+	$(MAKE) test AIRFLOW=2.11 VENV=.venv-2.11-py3.10 VENV_PYTHON=$(OLDEST_PYTHON) ONLY=
 
 # Every lower bound of the package and its extras becomes a pin, so one that cannot be installed fails here.
 test-lowest: .venv-beam/installed | $(UV)
@@ -58,7 +65,6 @@ test-lowest: .venv-beam/installed | $(UV)
 	.venv-lowest/bin/pytest --numprocesses=2 -m "not stack" $(ARGS)
 
 test-ui: $(VENV)/installed
-	$(UV) pip install --quiet --python $(VENV) --constraints $(CONSTRAINTS) --group ui
 	$(BIN)/pytest tests/ui/browse.py $(ARGS)
 
 test-install: $(VENV)/installed
@@ -72,7 +78,7 @@ docs: $(VENV)/installed
 	$(BIN)/python -m tools.reference
 
 test-quick: $(VENV)/installed
-	$(PYTEST) -m "not stack and not slow" $(ARGS)
+	$(PYTEST) --numprocesses=2 -m "not stack and not slow" $(ARGS)
 
 chaos: $(VENV)/installed
 	$(UV) pip install --quiet --python $(VENV) --constraints $(CONSTRAINTS) --group chaos
@@ -88,7 +94,7 @@ lint: $(VENV)/installed
 
 constraints: | $(UV)
 	$(UV) pip compile --quiet pyproject.toml constraints/airflow-$(AIRFLOW).in --all-extras \
-		--group dev --group chaos $(if $(filter 3.3,$(AIRFLOW)),--group ui) \
+		--group dev --group chaos \
 		--universal --python-version $(if $(filter 3.4,$(AIRFLOW)),3.11,3.10) --no-header --no-annotate --output-file $(CONSTRAINTS) $(ARGS)
 
 $(UV):

@@ -30,16 +30,6 @@ def rows(folder):
         "From the next job's end to a drained deploy's launch", SECONDS, seconds, None, limit, "a poll and a start"
     )
 
-    with _project(folder) as dataflow:
-        os.environ["AIRFLOW_CONN_SECOND"] = dataflow.connection(endpoint=dataflow.url.replace("127.0.0.1", "localhost"))
-        backfill = Backfill(dataflow, LAUNCHES, 5)
-        for task in backfill.tasks[::2]:
-            task.arguments["dataflow_conn_id"] = "second"
-        figures = backfill.run()
-    yield Row("Two queues, 5-minute jobs: total time", "{:.3f}", figures.time_against_ideal)
-    yield Row("Two queues, 5-minute jobs: launch requests a job", RATIO, figures.launch_requests_a_job)
-    yield Row("Two queues, 5-minute jobs: start order", "{:.3f}", figures.order)
-
 
 @contextmanager
 def _project(folder):

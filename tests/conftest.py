@@ -1,23 +1,79 @@
 """Fixtures for the whole suite. Nothing here imports Airflow before `isolate` has run."""
 
+import gc
+import os
+from collections import defaultdict
 from contextlib import nullcontext
 
 import pytest
 
+from tests.support import clock as test_clock
 from tests.support.environment import isolate
+from tests.support.pairs import paired
 
 isolate()
+test_clock.skip_in_blocking_code()
 
 pytest_plugins = ["dataflow_provider.testing"]
 
+_NICE = os.nice(0)
+
+
+def pytest_addoption(parser):
+    parser.addoption("--cross", action="store_true", help="run every case of each matrix, and not only its pairs")
+
 
 @pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
-    """Run one Airflow stack at a time: all on one worker, and the shared one last, since it stays up."""
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("--cross"):
+        _pair_axes(items)
     for item in items:
-        if item.get_closest_marker("stack"):
+        is_stack = item.get_closest_marker("stack")
+        if is_stack:
             item.add_marker(pytest.mark.xdist_group("stack"))
-    items.sort(key=lambda item: "stack" in item.fixturenames)
+        if (is_stack or "airflow_database" in item.fixturenames) and not item.get_closest_marker("alike"):
+            item.add_marker(pytest.mark.airflow)
+    # One Airflow stack at a time: all on one worker, and the shared one last, since it stays up.
+    items.sort(key=lambda item: ("stack" in item.fixturenames, _side_by_side(item)))
+
+
+def _side_by_side(item):
+    """Tests that run side by side must follow each other, or the next test would run beside them."""
+    marker = item.get_closest_marker("side_by_side")
+    return (0, *marker.args) if marker else (1,)
+
+
+def _pair_axes(items):
+    """Each `parametrize` is an axis, and so is each fixture with `params`."""
+    matrices = defaultdict(dict)
+    for item in items:
+        if hasattr(item, "callspec"):
+            matrices[item.function][tuple(item.callspec._idlist)] = item
+    left_out = set()
+    for cases in matrices.values():
+        if len(next(iter(cases))) > 2:
+            left_out |= {cases[case] for case in cases.keys() - paired(list(cases))}
+    items[:] = [item for item in items if item not in left_out]
+
+
+def pytest_collection_finish():
+    # Or each full collection walks through all of Airflow's modules.
+    gc.freeze()
+
+
+def pytest_runtest_setup(item):
+    # Airflow's own timeouts run in real time, so its processes go first.
+    if hasattr(item.config, "workerinput") and not item.get_closest_marker("stack") and os.nice(0) == _NICE:
+        os.nice(5)
+
+
+@pytest.fixture(autouse=True)
+def _own_secrets():
+    """Airflow keeps every secret that it has seen in one pattern, which would hide later tests' text and slow them."""
+    from tests.support.versions import forget_secrets
+
+    yield
+    forget_secrets()
 
 
 @pytest.fixture(autouse=True)
@@ -39,14 +95,15 @@ def quick_waits(request):
 
 @pytest.fixture
 def clock():
-    """`clock.advance(seconds)` and `clock.hurry(dataflow, call)`. A minute passes before each try of a `Task`."""
-    from tests.support import clock
+    """`clock.advance(seconds)` and `clock.hurry(dataflow, call)`.
 
-    with clock.movable():
-        yield clock
+    The sleeps of a `Task` and of the hook then take no real time, and a minute passes before each try.
+    """
+    with test_clock.movable():
+        yield test_clock
 
 
-@pytest.fixture(params=[pytest.param(False, marks=pytest.mark.kind), True], ids=["kind", "unkind"])
+@pytest.fixture(params=[False, True], ids=["kind", "unkind"])
 def unkind(request, dataflow, clock):
     """Runs a test under both readings of what is not known about Dataflow."""
     if request.param:

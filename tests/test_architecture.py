@@ -9,6 +9,8 @@ from pathlib import Path
 
 import pytest
 
+pytestmark = pytest.mark.airflow
+
 PACKAGE = Path(__file__).parents[1] / "dataflow_provider"
 
 # Lowest first. A module may import its own layer and those before it.

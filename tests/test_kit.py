@@ -16,6 +16,8 @@ from dataflow_provider.hooks import DataflowHook
 from dataflow_provider.testing import use_temporary_airflow
 from tests.support.versions import AIRFLOW
 
+pytestmark = pytest.mark.airflow
+
 OUT_OF_REACH = """
 from dataflow_provider.hooks import DataflowHook
 

@@ -55,6 +55,8 @@ def test_a_dag_in_the_manual_runs(name, dataflow, run_dag):
     dataflow.add_job("orders-1a2b3c4d" if "replaces=" in BLOCKS[name] else "orders", streaming=True)
     if "AssetWatcher" in BLOCKS[name] and AIRFLOW < (3, 0):
         pytest.skip("Airflow 2 has no asset watchers")
+    if ".loop(" in BLOCKS[name] and AIRFLOW < (3, 4):
+        pytest.skip("Loops came with Airflow 3.4")
     names = {}
     exec(BLOCKS[name], names)
 

@@ -16,6 +16,8 @@ from dataflow_provider.provider_info import get_provider_info
 from dataflow_provider.sensors import DataflowJobSensor
 from tests.support.versions import AIRFLOW, HAS_DECLARED_FORMS, DagSerialization
 
+pytestmark = pytest.mark.airflow
+
 FIELDS = {"project_id", "region", "keyfile_dict", "impersonation_chain", "endpoint", "request_timeout"}
 
 

@@ -12,7 +12,7 @@ from dataflow_provider.sensors import DataflowJobSensor
 from tests.support.drive import Task, drive
 from tests.support.versions import shown_link
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("clock"), pytest.mark.airflow]
 
 MODES = {"deferred": True, "blocking": False}
 

@@ -1,5 +1,6 @@
 """Write docs/reference.md from the docstrings, the signatures and the argument classes: `make docs`."""
 
+import argparse
 import inspect
 import re
 from datetime import timedelta
@@ -143,4 +144,5 @@ def _methods(tasks):
 
 
 if __name__ == "__main__":
+    argparse.ArgumentParser(prog="make docs", description=__doc__).parse_args()
     PAGE.write_text(page())

@@ -27,7 +27,7 @@ from dataflow_provider.sensors import DataflowJobSensor
 from tests.support.versions import mask_secret
 from tests.support.webhook import webhook
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.airflow]
 
 CAUSE = "ValueError: <!channel> a & <b>b</b> {{ 7 * 7 }}"
 TRACEBACK = f'Traceback (most recent call last):\n  File "sales.py", line 3, in <module>\n{CAUSE}'

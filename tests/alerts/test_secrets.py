@@ -19,6 +19,8 @@ from dataflow_provider.sensors import DataflowJobSensor
 from tests.support.drive import Task, drive
 from tests.support.versions import rendered_templates
 
+pytestmark = pytest.mark.airflow
+
 TEMPLATE = "gs://shop/sales.json"
 READERS = {
     DataflowJobSensor: {},

@@ -6,6 +6,8 @@ from dataflow_provider.core import errors
 from dataflow_provider.emulator import Script
 from dataflow_provider.hooks import DataflowHook
 
+pytestmark = pytest.mark.usefixtures("clock")
+
 TEMPLATE = "gs://shop/sales.json"
 PLACE = "project example-project, region us-central1"
 

@@ -1,1 +1,1 @@
-"""`make chaos`: a backfill on a real Airflow and PostgreSQL, under API faults and kills."""
+"""`make chaos`: a backfill on Celery workers under API faults and kills, and every action in every phase."""

@@ -7,27 +7,29 @@ import time
 from itertools import product
 from pathlib import Path
 
-from tests.chaos import actions, backfill, report
 from tests.support.environment import isolate
+
+isolate()
+
+from tests.chaos import actions, backfill, report  # noqa: E402 (they import Airflow)
 
 PARTS = ("backfill", "actions")
 READINGS = ("kind", "unkind")
 
 
 def main():
-    most = backfill.MOST_DAYS
+    fewest, most = backfill.FEWEST_DAYS, backfill.MOST_DAYS
     parser = argparse.ArgumentParser(prog="python -m tests.chaos", description=__doc__)
     parser.add_argument("--seed", type=int, required=True)
-    parser.add_argument("--days", type=int, required=True, help=f"1 to {most}; a few may see too little chaos")
+    parser.add_argument("--days", type=int, required=True, help=f"{fewest} to {most}; a few may see too little chaos")
     parser.add_argument("--part", choices=PARTS, help="run only this")
     parser.add_argument("--reading", choices=READINGS, help="run only under this")
     parser.add_argument("--logs", type=Path, help="a folder in which to keep the tasks' logs")
     options = parser.parse_args()
-    if not 1 <= options.days <= most:
-        parser.error(f"DAYS must be from 1 to {most}, not {options.days}")
+    if not fewest <= options.days <= most:
+        parser.error(f"DAYS must be from {fewest} to {most}, not {options.days}")
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the servers are stopped
-    isolate()
     runs = product([options.part] if options.part else PARTS, [options.reading] if options.reading else READINGS)
     verdicts = [run(part, reading, options) for part, reading in runs]
     print(f"{'Passed' if all(verdicts) else 'FAILED'} with SEED={options.seed}.")

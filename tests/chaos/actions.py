@@ -4,8 +4,8 @@ import shutil
 import traceback
 from concurrent.futures import ThreadPoolExecutor
 
-from tests.chaos.postgres import postgres
 from tests.chaos.report import Figure, none_of
+from tests.chaos.servers import postgres
 from tests.stack import matrix
 from tests.stack.cases import PHASES
 from tests.stack.quick_airflow import quick_airflow

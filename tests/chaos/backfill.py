@@ -7,53 +7,50 @@ import time
 from datetime import date, timedelta
 from pathlib import Path
 
-from dataflow_provider.demo.stack import AirflowStack
+from dataflow_provider.demo import examples
 from dataflow_provider.emulator import Emulator, Script, Step
 from tests.chaos import record, report
+from tests.chaos.celery_stack import celery_stack
 from tests.chaos.killer import Killer
-from tests.chaos.postgres import postgres
 
-DAG_ID = "chaos_backfill"
+DAGS = Path(__file__).with_name("dags")
+DAG_IDS = ("weekdays", "weekends")
 FIRST_DAY = date(2024, 1, 1)
+FEWEST_DAYS = 7  # for both DAGs to have a run
 MOST_DAYS = 100  # one page of Airflow's API
 QUOTA = 5
-RUNS_AT_ONCE = 9
+RUNS_AT_ONCE = (7, 2)
 SHARE_OF_CALLS = 0.1
 SECONDS_WITHOUT_PROGRESS = 180
 SETTINGS = {
-    # A dead triggerer's waits move to the next one after 5 s, not 30.
+    # A dead triggerer's waits move to the other one after 10 s, not 30.
     "AIRFLOW__TRIGGERER__JOB_HEARTBEAT_SEC": "1",
-    "AIRFLOW__TRIGGERER__TRIGGERER_HEALTH_CHECK_THRESHOLD": "5",
-    "AIRFLOW__SCHEDULER__SCHEDULER_IDLE_SLEEP_TIME": "1",
+    "AIRFLOW__TRIGGERER__TRIGGERER_HEALTH_CHECK_THRESHOLD": "10",
 }
 
 
 def run(count, seed, logs, *, unkind):
     days = [str(FIRST_DAY + timedelta(days=number)) for number in range(count)]
-    print("Starting PostgreSQL, the emulator and Airflow", flush=True)
+    print("Starting PostgreSQL, Redis, the emulator and Airflow", flush=True)
     with (
-        postgres() as database_url,
         tempfile.TemporaryDirectory(prefix="dataflow-chaos-") as storage,
         Emulator(storage, unkind=unkind, max_active_jobs=QUOTA, list_queued_jobs=False) as dataflow,
-        AirflowStack(
-            Path(__file__).with_name("dags"),
-            database_url=database_url,
-            env={"AIRFLOW_CONN_DATAFLOW_DEFAULT": dataflow.connection(), **SETTINGS},
-        ) as stack,
+        celery_stack(DAGS, {"AIRFLOW_CONN_DATAFLOW_DEFAULT": dataflow.connection(), **SETTINGS}) as stack,
     ):
-        dataflow.add_template("gs://shop/templates/report.json", *scripts(len(days), seed))
-        lose_launch_answers(dataflow, len(days), seed)
+        examples.stage(dataflow.root)
+        dataflow.add_template("gs://shop/templates/report.json", *scripts(count * 5 // 7, seed))
+        dataflow.add_template("gs://shop/temp/*", *scripts(count * 2 // 7, seed))
+        lose_launch_answers(dataflow, count, seed)
         dataflow.fail_randomly(SHARE_OF_CALLS, seed=seed)
-        stack.wait_for(lambda: DAG_ID in stack.api.dag_ids(), "the DAG to be parsed")
-        killer = Killer(stack, dataflow, DAG_ID, seed)
-        dates = f"--from-date={days[0]}", f"--to-date={days[-1]}"
-        stack.run("backfill", "create", f"--dag-id={DAG_ID}", *dates, f"--max-active-runs={RUNS_AT_ONCE}")
+        stack.wait_for(lambda: set(DAG_IDS) <= set(stack.api.dag_ids()), "the DAGs to be parsed")
+        killer = Killer(stack, dataflow, seed)
+        for dag_id, at_once in zip(DAG_IDS, RUNS_AT_ONCE, strict=True):
+            stack.backfill(dag_id, days[0], days[-1], at_once)
 
         run_states = see_through(stack, dataflow, killer, days)
-        tasks = stack.api.call("GET", f"/dags/{DAG_ID}/dagRuns/~/taskInstances", limit=MOST_DAYS)["task_instances"]
         if logs:
-            shutil.copytree(stack.home / "logs", logs, dirs_exist_ok=True, symlinks=True)
-        return report.figures(days, dataflow, tasks, run_states, killer.kills)
+            shutil.copytree(stack.home, logs, dirs_exist_ok=True, symlinks=True)
+        return report.figures(days, dataflow, stack.tasks(), run_states, killer.kills, stack.work_done())
 
 
 def scripts(count, seed):
@@ -78,7 +75,7 @@ def see_through(stack, dataflow, killer, days):
     ended, last_progress = 0, time.monotonic()
     while True:
         stack.check_alive()
-        runs = stack.api.call("GET", f"/dags/{DAG_ID}/dagRuns", limit=MOST_DAYS)["dag_runs"]
+        runs = stack.api.call("GET", "/dags/~/dagRuns", limit=MOST_DAYS)["dag_runs"]
         states = {run["logical_date"][:10]: run["state"] for run in runs}
         if (count := sum(state in ("success", "failed") for state in states.values())) > ended:
             ended, last_progress = count, time.monotonic()

@@ -1,4 +1,4 @@
-"""SIGKILL for workers and the triggerer. The seed fixes the dice; what they hit also depends on timing."""
+"""SIGKILL for workers and triggerers. The seed fixes the dice; what they hit also depends on timing."""
 
 import contextlib
 import os
@@ -24,10 +24,10 @@ SECONDS_BETWEEN_TRIGGERERS = (25, 65)
 
 
 class Killer:
-    def __init__(self, stack, dataflow, dag_id, seed):
+    def __init__(self, stack, dataflow, seed):
         #: One of the names above for each process that was killed.
         self.kills = []
-        self._stack, self._dag_id, self._seed = stack, dag_id, seed
+        self._stack, self._seed = stack, seed
         self._launches = Counter()
         self._moments = {}
         self._worker_dice = random.Random(f"{seed} workers")
@@ -43,9 +43,9 @@ class Killer:
             self._kill(workers[self._worker_dice.choice(sorted(workers))], ANY_TIME)
             self._next_worker = now + self._worker_dice.uniform(*SECONDS_BETWEEN_WORKERS)
         if now >= self._next_triggerer:
-            self._stack.kill("triggerer")
+            self._stack.kill(triggerer := self._triggerer_dice.choice(self._stack.triggerers))
             self.kills.append(TRIGGERER)
-            self._stack.start("triggerer")
+            self._stack.start(triggerer)
             self._next_triggerer = now + self._triggerer_dice.uniform(*SECONDS_BETWEEN_TRIGGERERS)
 
     def _dice(self, day, purpose):
@@ -73,12 +73,11 @@ class Killer:
 
     def _workers(self):
         """The process that is running each day's task."""
-        path = f"/dags/{self._dag_id}/dagRuns/~/taskInstances"
-        workers = {}
-        for task in self._stack.api.call("GET", path, state="running")["task_instances"]:
+        sessions, workers = {self._stack.processes[name].pid for name in self._stack.workers}, {}
+        for task in self._stack.tasks(state="running"):
             with contextlib.suppress(psutil.NoSuchProcess, ProcessLookupError):
                 # Airflow's record can be stale, and the pid somebody else's by now.
-                if task["pid"] and os.getsid(task["pid"]) == self._stack.processes["scheduler"].pid:
+                if task["pid"] and os.getsid(task["pid"]) in sessions:
                     workers[task["logical_date"][:10]] = psutil.Process(task["pid"])
         return workers
 

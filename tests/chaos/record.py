@@ -1,5 +1,6 @@
 """What the emulator's own record says."""
 
+import statistics
 from itertools import combinations
 
 DONE = "JOB_STATE_DONE"
@@ -7,11 +8,21 @@ FAILED = "JOB_STATE_FAILED"
 
 
 def day_launched(request):
-    return request.body["launchParameter"]["parameters"]["day"]
+    return _day_in(request.body.get("launchParameter", request.body)["jobName"])
 
 
 def day_of(job):
-    return job.parameters["day"]
+    return _day_in(job.name)
+
+
+def _day_in(job_name):
+    return job_name.removeprefix("report-").partition("-at-")[0]
+
+
+def order_of(jobs):
+    """Spearman's correlation of the order in which the days got their first jobs with that of their dates."""
+    days = list(dict.fromkeys(map(day_of, jobs)))
+    return statistics.correlation([sorted(days).index(day) for day in days], range(len(days))) if days[1:] else 1
 
 
 def days_without_one_success(days, jobs):

@@ -4,10 +4,8 @@ from tests.chaos import record
 
 
 def add_job(dataflow, day, created, ended=None, state=None):
-    job = dataflow.add_job(
-        "report", state, created=f"2026-01-01T{created}:00Z", ended=ended and f"2026-01-01T{ended}:00Z"
-    )
-    job.parameters["day"] = day
+    times = {"created": f"2026-01-01T{created}:00Z", "ended": ended and f"2026-01-01T{ended}:00Z"}
+    dataflow.add_job(f"report-{day}-at-{created}", state, **times)
 
 
 def test_a_day_needs_exactly_one_success(dataflow):

@@ -103,6 +103,7 @@ def test_a_missing_role_is_named(dataflow):
 
 
 @pytest.mark.parametrize("fault", [{"status": 503}, {"status": 200, "body": {"unreachable": ["us-east1"]}}])
+@pytest.mark.usefixtures("clock")
 def test_an_outage_or_a_partial_answer_is_waited_out(dataflow, fault):
     add_stream(dataflow, system_lag=7)
     dataflow.fail("time_series", times=4, **fault)

@@ -63,7 +63,6 @@ def crash_everywhere(dataflow, new_task, crash, strategy, **arguments):
     return n
 
 
-@pytest.mark.exhaustive
 @each_strategy
 @pytest.mark.parametrize(
     ("kind", "deferrable", "carry_out"), [("flex", True, True), ("classic", False, False)], ids=["after", "before"]
@@ -132,6 +131,7 @@ def test_an_unanswered_update_is_not_sent_again_while_its_job_may_be_unlisted(da
 
 @each_strategy
 @pytest.mark.parametrize("state", ["failed", "restarting"], ids=["killed", "cleared"])
+@pytest.mark.airflow
 def test_a_kill_or_a_clear_stops_nothing(dataflow, new_task, strategy, state):
     add_old(dataflow)
     task = new_task(streams("RUNNING"), strategy=strategy, stable_for=3600)
@@ -146,6 +146,7 @@ def test_a_kill_or_a_clear_stops_nothing(dataflow, new_task, strategy, state):
 
 @each_strategy
 @pytest.mark.parametrize("state", ["failed", "restarting"], ids=["killed", "cleared"])
+@pytest.mark.airflow
 def test_a_signal_to_a_blocking_deploy_stops_nothing(dataflow, new_task, strategy, state):
     add_old(dataflow)
     task = new_task(strategy=strategy, stable_for=3600, deferrable=False)
@@ -158,6 +159,7 @@ def test_a_signal_to_a_blocking_deploy_stops_nothing(dataflow, new_task, strateg
 
 
 @pytest.mark.parametrize("state", ["failed", "restarting"], ids=["killed", "cleared"])
+@pytest.mark.airflow
 def test_a_deploy_that_is_killed_before_its_drain_does_not_begin_it(dataflow, new_task, state):
     add_old(dataflow)
     task = new_task(deferrable=False)
@@ -168,6 +170,7 @@ def test_a_deploy_that_is_killed_before_its_drain_does_not_begin_it(dataflow, ne
 
 
 @each_strategy
+@pytest.mark.airflow
 def test_a_clear_deploys_again(dataflow, new_task, strategy):
     task = new_task(strategy=strategy)
     first = task.run()

@@ -251,7 +251,6 @@ def crash_everywhere(dataflow, release, crash, bad, **arguments):
     return n
 
 
-@pytest.mark.exhaustive
 @pytest.mark.parametrize(
     ("bad", "kind", "deferrable", "carry_out", "unkind"),
     [(broken(), "flex", True, True, True), (fails(), "classic", False, False, False)],

@@ -12,6 +12,8 @@ from dataflow_provider.diagnostics.classify import diagnose
 from dataflow_provider.emulator import Script
 from tests.diagnostics.support import CRASH, GAVE_UP, LOST, POOL, WORKER, examined
 
+pytestmark = pytest.mark.usefixtures("clock")
+
 PYTHON = """Traceback (most recent call last):
   File "/app/sales.py", line 12, in parse
     return row["city"]
@@ -232,7 +234,6 @@ def test_the_last_of_100_000_distinct_errors_is_found_in_bounded_requests_and_me
         alert = examined(dataflow, job, seconds=600)
     finally:
         tracemalloc.stop()
-        gc.unfreeze()
 
     assert (alert.cause, len(alert.errors)) == ("KeyError: 1", 10)
     assert len(dataflow.calls("messages")) <= 100

@@ -8,6 +8,8 @@ import pytest
 from dataflow_provider.emulator import Script, Step, Stop
 from tests.drop_in.support import TEMPLATE, flex, states
 
+pytestmark = pytest.mark.airflow
+
 
 def waiting(dataflow, *, streaming, **arguments):
     stops = {"drain": Stop.never(), "cancel": Stop.never()}
@@ -44,6 +46,15 @@ def test_a_failover_stops_nothing(dataflow, state):
     task.kill_trigger(state)
 
     assert states(dataflow) == ["RUNNING"]
+
+
+def test_a_batch_job_is_cancelled_though_airflow_refuses_the_trigger_of_a_cleared_try_its_xcoms(dataflow):
+    (task := waiting(dataflow, streaming=False)).start()
+    task.clear()
+
+    task.kill_trigger("failed")
+
+    assert states(dataflow) == ["CANCELLING"]
 
 
 @pytest.mark.parametrize("state", ["success", "failed"])

@@ -14,6 +14,8 @@ from tests.drop_in.support import TEMPLATE, body, classic, flex, states
 from tests.support.drive import Killer, Rendered, Task
 from tests.support.versions import AIRFLOW
 
+pytestmark = [pytest.mark.usefixtures("clock"), pytest.mark.airflow]
+
 both_modes = pytest.mark.parametrize("deferrable", [False, True], ids=["blocking", "deferred"])
 STREAM = Script(["PENDING", Step("RUNNING", polls=3), "DRAINED"], streaming=True)
 

@@ -19,6 +19,8 @@ from dataflow_provider.runtime.compat import AirflowRescheduleException
 from tests.drop_in.support import body, flex
 from tests.support.drive import Task
 
+pytestmark = [pytest.mark.usefixtures("clock"), pytest.mark.airflow]
+
 both_modes = pytest.mark.parametrize("deferrable", [False, True], ids=["blocking", "deferred"])
 
 

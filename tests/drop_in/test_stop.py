@@ -8,6 +8,8 @@ from dataflow_provider.emulator import Script, Step, Stop
 from tests.drop_in.support import TEMPLATE, body, states
 from tests.support.drive import Killer, Task
 
+pytestmark = [pytest.mark.usefixtures("clock"), pytest.mark.airflow]
+
 
 def stop(**arguments):
     return Task(drop_in.DataflowStopJobOperator, **{"poll_sleep": 0.01} | arguments)

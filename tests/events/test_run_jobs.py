@@ -8,9 +8,9 @@ import pytest
 from airflow.providers.common.compat.sdk import Asset
 
 from dataflow_provider.core.errors import InvalidInputError
-from tests.support.versions import needs_watchers, set_current_context
+from tests.support.versions import AIRFLOW, needs_watchers, set_current_context
 
-pytestmark = needs_watchers
+pytestmark = [needs_watchers, pytest.mark.airflow]
 
 ASSET = Asset("loads")
 
@@ -53,6 +53,7 @@ def airflow(variables):
     return SimpleNamespace(event=events.add, jobs_of=jobs_of, variables=variables)
 
 
+@pytest.mark.skipif(AIRFLOW >= (3, 4), reason="Airflow 3.4 holds no event back")
 def test_stranded_events_go_to_the_run_before_them_and_no_job_goes_to_two_runs(airflow):
     first, *stranded = airflow.event("a"), airflow.event("b", "c"), airflow.event(extra={"by": "hand"})
     assert airflow.jobs_of("one", first) == "abc"
@@ -65,6 +66,20 @@ def test_stranded_events_go_to_the_run_before_them_and_no_job_goes_to_two_runs(a
     assert (airflow.jobs_of("one", first), airflow.jobs_of("manual")) == ("abc", "")
 
 
+@pytest.mark.skipif(AIRFLOW < (3, 4), reason="Earlier versions hold events back")
+def test_each_run_gets_the_job_of_its_own_event_and_a_repeat_gets_none(airflow):
+    first, second, repeat = airflow.event("a"), airflow.event("b"), airflow.event("b")
+
+    jobs = [airflow.jobs_of("one", first), airflow.jobs_of("two", second), airflow.jobs_of("three", repeat)]
+
+    assert jobs == ["a", "b", ""]
+    # A clear, and a DAG that has Airflow batch its events.
+    assert (airflow.jobs_of("two", second), airflow.jobs_of("four", airflow.event("c"), airflow.event("d"))) == (
+        "b",
+        "cd",
+    )
+
+
 def test_a_run_that_is_too_old_to_be_remembered_gets_only_its_own_jobs_again(airflow):
     first = airflow.event("a")
     for number in range(150):
@@ -75,11 +90,10 @@ def test_a_run_that_is_too_old_to_be_remembered_gets_only_its_own_jobs_again(air
 
 
 def test_a_read_that_fails_does_not_give_a_job_to_a_second_run(airflow):
-    first, stranded = airflow.event("a"), airflow.event("b")
-    assert airflow.jobs_of("one", first) == "ab"
+    assert airflow.jobs_of("one", airflow.event("a", "b")) == "ab"
     airflow.variables.failing_reads = 1
 
-    assert airflow.jobs_of("two", stranded, airflow.event("c")) == "c"
+    assert airflow.jobs_of("two", airflow.event("b"), airflow.event("c")) == "c"
 
 
 def test_the_stored_format(airflow):

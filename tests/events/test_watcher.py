@@ -17,6 +17,8 @@ from dataflow_provider.sensors import DataflowJobSensor
 from tests.support.drive import Task
 from tests.support.versions import AIRFLOW, needs_watchers
 
+pytestmark = pytest.mark.airflow
+
 POLL = 0.02
 
 
@@ -153,7 +155,26 @@ def test_an_event_that_died_with_its_triggerer_comes_again_and_so_does_all_that_
     run(scenario)
 
     assert [name for name, _ in watcher.changes] == ["load-lost", *(f"load-{number}" for number in range(1, 450, 2))]
-    assert [len(event["jobs"]) for event in watcher.events] == [100, 100, 26]
+    assert [len(event["jobs"]) for event in watcher.events] == ([1] * 226 if AIRFLOW >= (3, 4) else [100, 100, 26])
+
+
+@needs_watchers
+def test_a_watcher_takes_a_queue_where_airflow_has_those_and_keeps_its_own_place(dataflow, variables):
+    if AIRFLOW < (3, 4):
+        with pytest.raises(InvalidInputError, match=r"queue needs Airflow 3\.4"):
+            stored_trigger(job_name="load", queue="dataflow")
+        return
+    from airflow.serialization.encoders import encode_trigger
+
+    async def scenario():
+        for queue in None, "dataflow":
+            async with Watcher(dataflow, job_name="load", queue=queue).running():
+                pass
+
+    run(scenario)
+
+    assert encode_trigger(stored_trigger(job_name="load", queue="dataflow"))["queue"] == "dataflow"
+    assert len(variables) == 2
 
 
 @needs_watchers

@@ -12,6 +12,8 @@ from dataflow_provider.hooks import DataflowHook
 from tests.emulator.discovery import problems
 from tests.support.versions import shown_link
 
+pytestmark = pytest.mark.usefixtures("clock")
+
 JOB_KEYS = {
     *("jobId", "jobName", "jobType", "region", "projectId", "createTime", "jobUrl"),
     *("currentState", "currentStateTime", "requestedState", "startTime", "sdkVersion", "labels"),

@@ -8,7 +8,7 @@ from dataflow_provider.emulator import Script
 from dataflow_provider.sensors import DataflowJobSensor
 from tests.support.drive import Task
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("clock")]
 
 READS = {
     operators.DataflowGetJobOperator: {},

@@ -10,6 +10,8 @@ from dataflow_provider.emulator import Script, Step, Stop
 from dataflow_provider.operators import DataflowStopJobOperator
 from tests.support.drive import drive
 
+pytestmark = pytest.mark.usefixtures("clock")
+
 
 @pytest.fixture(params=[True, False], ids=["deferred", "blocking"])
 def stop(request):

@@ -12,7 +12,7 @@ from tests.launch.support import AT_ONCE, die_launching, ran_in_turn, run_out_th
 from tests.support.drive import step_to
 from tests.support.versions import refusal
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.airflow]
 
 
 # The task is ended

@@ -185,7 +185,7 @@ class OneJob(RuleBasedStateMachine):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("unkind", [pytest.param(False, marks=pytest.mark.kind), True], ids=["kind", "unkind"])
+@pytest.mark.parametrize("unkind", [False, True], ids=["kind", "unkind"])
 def test_one_job_whatever_happens(unkind):
     run_state_machine_as_test(
         lambda: OneJob(unkind),

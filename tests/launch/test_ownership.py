@@ -8,7 +8,7 @@ from tests.launch.support import AT_ONCE, SOON, die_launching, ran_in_turn, stat
 from tests.support.drive import Task
 from tests.support.versions import HAS_STATE_STORE
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.airflow]
 
 
 # Clears, and runs that are made again
@@ -42,6 +42,19 @@ def test_a_clear_cancels_the_earlier_batch_job_first(dataflow, new_task, name, s
     assert task.run().value["jobId"] == dataflow.jobs[1].id
     assert states(dataflow) == ["CANCELLED", "DONE"]
     assert ran_in_turn(*dataflow.jobs)
+
+
+@pytest.mark.parametrize("keep_task_state", [False, True], ids=["state deleted", "state kept"])
+@pytest.mark.parametrize("change", [{}, {"region": "europe-west1"}], ids=["same region", "other region"])
+@pytest.mark.parametrize("was", ["deferred", "finished"])
+def test_a_clear_ends_the_earlier_job_wherever_it_is(dataflow, new_task, name, was, change, keep_task_state):
+    task = new_task(Script.holds("RUNNING"), AT_ONCE, job_name=name, wait=was == "deferred", deferrable=True)
+    assert task.start().is_over == (was == "finished")
+    task.arguments |= change
+    task.clear(keep_task_state=keep_task_state)
+
+    assert task.run().value["jobId"] == dataflow.jobs[1].id
+    assert states(dataflow) == ["CANCELLED", "DONE"] and ran_in_turn(*dataflow.jobs)
 
 
 def test_a_run_made_again_cancels_the_earlier_job_of_its_name(dataflow, new_task, unkind):

@@ -21,7 +21,7 @@ from tests.launch.support import (
     states,
 )
 from tests.support.drive import Killer, Task
-from tests.support.versions import AIRFLOW, HAS_STATE_STORE, PythonOperator
+from tests.support.versions import HAS_STATE_STORE, PythonOperator
 
 pytestmark = pytest.mark.slow
 
@@ -84,8 +84,16 @@ def test_launches_that_are_never_answered_end_in_an_error_that_is_retried(datafl
 # The worker dies, and the task is retried
 
 
+REQUESTS = ["launch", "get", "get", "get", "get", "metrics"]
+
+
+def test_the_sweep_below_covers_each_request_of_a_launch(dataflow, new_task):
+    assert new_task(SOON).run().value
+    assert [request.call for request in dataflow.requests] == REQUESTS
+
+
 @pytest.mark.parametrize("carry_out", [False, True], ids=["before", "after"])
-@pytest.mark.parametrize("request_number", range(4))
+@pytest.mark.parametrize("request_number", range(len(REQUESTS)))
 def test_a_death_at_any_request_leaves_one_job(dataflow, new_task, name, request_number, carry_out):
     task = new_task(SOON, job_name=name)
     with Killer(dataflow, task).at(skip=request_number, carry_out=carry_out):
@@ -94,21 +102,25 @@ def test_a_death_at_any_request_leaves_one_job(dataflow, new_task, name, request
     assert [task.run().value["jobId"]] == [job.id for job in dataflow.jobs]
 
 
-# Airflow 2 stores no link, so there is one write less.
-@pytest.mark.parametrize("writes", range(5 if AIRFLOW >= (3, 0) else 4))
-def test_a_death_at_any_write_leaves_one_job(dataflow, new_task, writes):
-    task = new_task(SOON, job_name=changing_name())
-    task.writes_left = writes
-    assert task.run().died
+@pytest.mark.airflow
+def test_a_death_at_any_write_leaves_one_job(dataflow, new_task):
+    for writes in itertools.count():
+        task = new_task(SOON, job_name=changing_name(), run_id=f"run-{writes}")
+        task.writes_left = writes
+        if not task.run().died:
+            break
 
-    assert [task.run().value["jobId"]] == [job.id for job in dataflow.jobs]
+        assert [task.run().value["jobId"]] == [job.id for job in dataflow.jobs[writes:]]
+    assert writes >= 10
 
 
+@pytest.mark.airflow
 @pytest.mark.parametrize("note", ["kept", "lost"])
 @pytest.mark.parametrize("state", ["QUEUED", "PENDING", "RUNNING", "DONE"])
-def test_a_retry_takes_up_its_job(dataflow, new_task, unkind, name, state, note):
-    if unkind and note == "lost":
-        pytest.skip("With neither labels nor a note, see the next test")
+def test_a_retry_takes_up_its_job(dataflow, new_task, name, state, note):
+    if note == "lost":
+        # Then only a list and labels lead to the job. Without them, see the next test.
+        dataflow.settings.show_labels = dataflow.settings.list_queued_jobs = True
     task = new_task(Script.holds(state), job_name=name, wait=False)
     job = die_launching(dataflow, task)
     if note == "lost":

@@ -14,6 +14,8 @@ from dataflow_provider.operators import (
 from dataflow_provider.sensors import DataflowJobSensor
 from tests.support.drive import drive
 
+pytestmark = pytest.mark.airflow
+
 TEMPLATE = "gs://shop/sales.json"
 ACCOUNT = "etl@example-project.iam.gserviceaccount.com"
 SAFE = {"ipConfiguration": "WORKER_IP_PRIVATE", "serviceAccountEmail": ACCOUNT, "maxWorkers": 5}

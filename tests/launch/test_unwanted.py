@@ -10,7 +10,7 @@ from dataflow_provider.core.times import now
 from dataflow_provider.emulator import Script, Step, Stop
 from tests.launch.support import AT_ONCE, die_launching, states
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.airflow]
 
 deferred_only = pytest.mark.parametrize("deferrable", [True])
 RUNS = Script.holds("RUNNING", cancel=Stop.never())
@@ -42,6 +42,27 @@ def test_a_try_that_wants_the_job_or_no_answer_leaves_it_alone(dataflow, new_tas
     task.kill_trigger(state)
 
     assert states(dataflow) == ["RUNNING"] and task.this_try.lines("alone")
+
+
+@deferred_only
+def test_a_trigger_that_moves_to_another_triggerer_leaves_the_job_alone(dataflow, new_task):
+    task = new_task(RUNS)
+    task.start()
+
+    task.move_trigger()
+
+    assert states(dataflow) == ["RUNNING"]
+
+
+@deferred_only
+def test_a_task_that_is_cleared_and_has_failed_by_the_time_its_trigger_asks_has_its_job_cancelled(dataflow, new_task):
+    task = new_task(RUNS)
+    task.start()
+    task.clear()
+
+    task.kill_trigger("failed")
+
+    assert states(dataflow) == ["CANCELLING"]
 
 
 @deferred_only

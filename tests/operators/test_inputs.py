@@ -13,7 +13,7 @@ from dataflow_provider.core import names
 from dataflow_provider.core.errors import InvalidInputError
 from dataflow_provider.hooks import DataflowHook
 
-pytestmark = pytest.mark.filterwarnings("ignore:Task 'culprit' was never mapped")
+pytestmark = [pytest.mark.filterwarnings("ignore:Task 'culprit' was never mapped"), pytest.mark.airflow]
 
 FLEX = operators.DataflowLaunchFlexTemplateOperator, {"template_spec_path": "gs://shop/t.json"}
 CLASSIC = operators.DataflowLaunchClassicTemplateOperator, {"template_path": "gs://shop/t"}

@@ -16,7 +16,7 @@ from dataflow_provider.operators import DataflowLaunchFlexTemplateOperator, Data
 from dataflow_provider.sensors import DataflowJobSensor
 from tests.support.versions import AIRFLOW
 
-pytestmark = [pytest.mark.slow, pytest.mark.quick]
+pytestmark = [pytest.mark.slow, pytest.mark.quick, pytest.mark.airflow]
 
 
 def test_an_outlets_event_has_the_job(dataflow, run_dag):

@@ -14,7 +14,7 @@ from dataflow_provider.operators import DataflowLaunchFlexTemplateOperator, Data
 from dataflow_provider.sensors import DataflowJobSensor
 from tests.support.drive import Task, drive
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.airflow]
 
 TEMPLATE = "gs://shop/sales.json"
 QUICK = {"poll_interval": 0.01}

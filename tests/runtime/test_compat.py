@@ -11,6 +11,8 @@ from dataflow_provider.operators import DataflowGetJobOperator
 from dataflow_provider.runtime import compat
 from tests.support.versions import AIRFLOW, shown_link
 
+pytestmark = pytest.mark.airflow
+
 airflow3 = pytest.mark.skipif(AIRFLOW < (3, 0), reason="Airflow 3 only")
 
 

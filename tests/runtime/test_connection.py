@@ -16,6 +16,8 @@ from dataflow_provider.operators import DataflowGetJobOperator, DataflowLaunchFl
 from tests.emulator.discovery import problems
 from tests.support.versions import AIRFLOW
 
+pytestmark = pytest.mark.airflow
+
 VARIABLE = "AIRFLOW_CONN_DATAFLOW_DEFAULT"
 RELAY, TARGET = (f"{name}@example-project.iam.gserviceaccount.com" for name in ("relay", "target"))
 SECRET = "MIIEvQIBADANBgkqhkiG9w0BAQEFAASC"

@@ -17,7 +17,7 @@ from dataflow_provider.runtime.connections import load_settings
 from dataflow_provider.sensors import DataflowJobSensor
 from tests.support.drive import Task, drive
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.airflow]
 
 AIRFLOW, RELAY, TARGET = (f"{name}@example-project.iam.gserviceaccount.com" for name in ("airflow", "relay", "target"))
 OLD = "extra__google_cloud_platform__"

@@ -13,7 +13,7 @@ from dataflow_provider.operators import (
 )
 from dataflow_provider.sensors import DataflowJobSensor
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.airflow]
 
 TEMPLATE = "gs://shop/sales.json"
 DAY = datetime(2026, 1, 31, tzinfo=timezone.utc)

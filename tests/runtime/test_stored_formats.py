@@ -16,6 +16,8 @@ from dataflow_provider.waiting.conditions import Condition
 from tests.support.drive import Task, fire
 from tests.support.versions import PythonOperator
 
+pytestmark = [pytest.mark.usefixtures("clock"), pytest.mark.airflow]
+
 TEMPLATE = "gs://shop/sales.json"
 INSTANCE = {"task_id": "Load.Sales", "run_id": "scheduled__2026-01-31T00:00:00+00:00", "map_index": 3, "retries": 2}
 RUN_STARTED = datetime(2026, 1, 31, 0, 0, 1, 234567, timezone.utc)

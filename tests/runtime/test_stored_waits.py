@@ -15,6 +15,8 @@ from dataflow_provider.emulator import Script, Step
 from tests.runtime.test_stored_formats import CONDITIONS, TRIGGER_CLASS
 from tests.support.drive import Task
 
+pytestmark = pytest.mark.airflow
+
 LINES = {
     json.loads(line)["case"]: line for line in Path(__file__).with_name("stored_waits.jsonl").read_text().splitlines()
 }

@@ -6,6 +6,8 @@ from dataflow_provider.emulator import Script
 from dataflow_provider.operators import DataflowLaunchFlexTemplateOperator
 from tests.support.drive import Task
 
+pytestmark = [pytest.mark.usefixtures("clock"), pytest.mark.airflow]
+
 TEMPLATE = "gs://shop/sales.json"
 
 

@@ -18,11 +18,10 @@ LINGER_SECONDS = 4
 
 
 @contextmanager
-def open_case(stack, folder, phase, *, unkind):
-    with open_launch(stack, folder / "gs", Case, unkind=unkind) as case, webhook() as (url, alerts):
-        case.phase, case.alerts = phase, alerts
-        case.conf = {"webhook": url, "work": str(folder / "work.json")}
-        case.work_file = folder / "work.json"
+def open_case(stack, phase, *, unkind):
+    with open_launch(stack, Case, unkind=unkind) as case, webhook() as (url, alerts):
+        case.phase, case.alerts, case.work_file = phase, alerts, case.dataflow.root / "work.json"
+        case.conf = {"webhook": url, "work": str(case.work_file)}
         yield case
 
 
@@ -50,13 +49,14 @@ class Case(Launch):
         self.write_dag(**options)
         self.run = DagRun(self.stack.api, self.id, self.id)
         indexes = range(len(items)) if options.get("shape") == "mapped" else [-1]
-        self.task = self.run.task("launch", indexes[0])
+        iteration = {"loop": 1, "second_of_loop": 2}.get(options.get("shape"), 0)
+        self.task = self.run.task("launch", indexes[0], iteration=iteration)
         self.stack.trigger(self.id, self.conf, self.id)
 
         self.until(lambda: self._count_in_phase() >= len(items), f"the phase {self.phase}")
         wanted = "running" if self.phase == "blocking" else "deferred"
         for index in indexes:
-            task = self.run.task("launch", index)
+            task = self.run.task("launch", index, iteration=iteration)
             self.until(lambda task=task: task.state() == wanted, f"the task to be {wanted}")
         self.first_jobs = self.jobs()
         for job in self.first_jobs + self.old_jobs:
@@ -64,7 +64,8 @@ class Case(Launch):
 
     def _count_in_phase(self):
         if self.phase == "waiting_for_room":
-            return len({call.body["launchParameter"]["parameters"]["item"] for call in self.dataflow.calls("launch")})
+            sent = [call.body for call in self.dataflow.calls("launch") if not call.body.get("validateOnly")]
+            return len({body["launchParameter"]["parameters"]["item"] for body in sent})
         return sum(job.state == "JOB_STATE_DRAINING" for job in self.old_jobs) + len(self.jobs())
 
     def _set_script(self, script):
@@ -123,6 +124,22 @@ class Case(Launch):
         """The jobs from before are cancelled, and the work is done once."""
         self.release()
         self._assert_succeeds(item, spared=self.first_jobs)
+
+    def assert_goes_round_twice(self):
+        """Each iteration succeeds with a job of its own, though the second's first job fails."""
+
+        def has_ended():
+            for number, job in enumerate(self.jobs()):
+                if job.state == "JOB_STATE_RUNNING" and not self.is_deploy:
+                    job.fail("Out of memory") if number == 1 else job.set_state("DONE")
+            return self.run.has_ended()
+
+        self.release()
+        self.until(has_ended, "the run to end")
+        jobs, results = self.jobs(), [self.run.task("launch", iteration=each).xcom()["jobId"] for each in (1, 2)]
+        expected = ["DRAINED", "RUNNING"] if self.is_deploy else ["DONE", "FAILED", "DONE"]
+        assert [job.state.removeprefix("JOB_STATE_") for job in jobs] == expected
+        assert (self.run.state(), results) == ("success", [jobs[0].id, jobs[-1].id])
 
     def assert_ends(self, *, is_alerted=False):
         """No job is left, and none is launched. A deploy says that nothing serves."""

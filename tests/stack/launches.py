@@ -1,6 +1,7 @@
 """One launch task on the shared Airflow, with an emulator to itself, so that many can run at once."""
 
 import json
+import tempfile
 import uuid
 from contextlib import contextmanager
 
@@ -9,8 +10,8 @@ from dataflow_provider.emulator import Emulator
 
 
 @contextmanager
-def open_launch(stack, folder, kind=None, **settings):
-    with Emulator(folder, **settings) as dataflow:
+def open_launch(stack, kind=None, **settings):
+    with tempfile.TemporaryDirectory() as folder, Emulator(folder, **settings) as dataflow:
         launch = (kind or Launch)(stack, dataflow)
         try:
             yield launch
@@ -26,11 +27,11 @@ class Launch:
         self.id = uuid.uuid4().hex
         stack.api.add_connection(self.id, **json.loads(dataflow.connection()))
 
-    def start(self, *scripts, dag_id="launch", **conf):
+    def start(self, *scripts, dag_id="launch", iteration=0, **conf):
         if scripts:
             self.dataflow.add_template("gs://shop/sales.json", *scripts)
         self.run = DagRun(self.stack.api, dag_id, self.id)
-        self.task = self.run.task("launch")
+        self.task = self.run.task("launch", iteration=iteration)
         conf = {"wait": True, "deferrable": True, "timeout": 3600, "clock_name": False, **conf}
         self.stack.trigger(dag_id, conf, self.id)
 

@@ -1,12 +1,11 @@
 """Everything that a user or Airflow can do to a task. Each action takes a `Case`, which is in one of the phases."""
 
 import signal
-import tempfile
 import time
 from contextlib import ExitStack
-from pathlib import Path
 
 from tests.stack.cases import LINGER_SECONDS, PHASES, open_case
+from tests.support.versions import AIRFLOW
 
 ACTIONS = {}
 # Airflow refuses to delete a DAG that has a running task.
@@ -18,12 +17,16 @@ def action(function):
     return function
 
 
+def action_since_3_4(function):
+    return action(function) if AIRFLOW >= (3, 4) else function
+
+
 def all_cases():
     return [(name, phase) for name in ACTIONS for phase in PHASES if (name, phase) not in IMPOSSIBLE]
 
 
 def play(stack, name, phase, *, unkind):
-    with tempfile.TemporaryDirectory() as folder, open_case(stack, Path(folder), phase, unkind=unkind) as case:
+    with open_case(stack, phase, unkind=unkind) as case:
         ACTIONS[name](case)
 
 
@@ -58,6 +61,21 @@ def shrink_the_mapping(case):
 @action
 def clear_alone(case):
     case.begin()
+    case.task.clear()
+    case.assert_starts_again()
+
+
+@action_since_3_4
+def clear_keeping_the_task_state(case):
+    case.begin()
+    case.task.clear(keep_task_state=True)
+    case.assert_starts_again()
+
+
+@action
+def change_the_region_and_clear(case):
+    case.begin()
+    case.change_dag(region="europe-west1")
     case.task.clear()
     case.assert_starts_again()
 
@@ -150,25 +168,71 @@ def remove_the_task_from_the_file(case):
     case.assert_ends()
 
 
-def stall_the_triggerer(stack, phases, *, unkind):
+@action_since_3_4
+def go_on_to_the_next_iteration(case):
+    case.begin(shape="loop")
+    case.assert_goes_round_twice()
+
+
+@action_since_3_4
+def clear_the_iteration(case):
+    case.begin(shape="second_of_loop")
+    case.task.clear()
+    case.assert_starts_again()
+
+
+@action_since_3_4
+def clear_from_an_earlier_iteration(case):
+    """Airflow discards the task's iteration, and later begins it again at try 1."""
+    case.begin(shape="second_of_loop")
+    case.run.task("launch", iteration=1).clear(downstream=True)
+    case.assert_starts_again()
+
+
+@action_since_3_4
+def end_the_loop_at_an_earlier_iteration(case):
+    """Airflow discards the task's iteration, and from then on gives the first one's state, a success."""
+    case.begin(shape="second_of_loop")
+    case.work_file.unlink()
+    case.run.task("is_last", iteration=1).clear()
+    case.until(case.run.has_ended, "the run to end")
+    case.assert_ends()
+
+
+@action_since_3_4
+def have_a_retry_policy_reschedule_it(case):
+    """The try fails after its job has done its work, and runs again under the same number."""
+    case.begin(is_rescheduled=True)
+    case.assert_carries_on()
+    assert case.task.details()["try_number"] == 1 and "UP_FOR_RESCHEDULE" in case.log()
+
+
+def stall(stack):
+    """Stop the triggerer in its tracks, and start another to take over."""
+    stack.send_signal("triggerer", signal.SIGSTOP)
+    stack.start("triggerer", name="successor")
+
+
+def wake(stack):
+    stack.send_signal("triggerer", signal.SIGCONT)
+
+
+def stall_the_triggerer(stack, phases, *, unkind, together=lambda action: action()):
     """Tasks are cleared while their triggerer is stalled. It wakes once they have new jobs. Nothing else may run."""
     with ExitStack() as opened:
-        folder = Path(opened.enter_context(tempfile.TemporaryDirectory()))
-        cases = [opened.enter_context(open_case(stack, folder / phase, phase, unkind=unkind)) for phase in phases]
+        cases = [opened.enter_context(open_case(stack, phase, unkind=unkind)) for phase in phases]
         for case in cases:
             case.begin()
-        stack.send_signal("triggerer", signal.SIGSTOP)
-        try:
-            stack.start("triggerer", name="successor")
-            opened.callback(stack.kill, "successor")
-            for case in cases:
-                case.task.clear()
-                case.release()
-            for case in cases:
-                case.until(lambda case=case: len(case.jobs()) > len(case.first_jobs), "the new try's job")
-        finally:
-            stack.send_signal("triggerer", signal.SIGCONT)
+        opened.callback(wake, stack)
+        together(lambda: stall(stack))
+        for case in cases:
+            case.task.clear()
+            case.release()
+        for case in cases:
+            case.until(lambda case=case: len(case.jobs()) > len(case.first_jobs), "the new try's job")
+        together(lambda: wake(stack))
         # Each old trigger now hears that it was stopped, or is quicker and reports the end of the job that it knew.
         time.sleep(2 * LINGER_SECONDS)
         for case in cases:
             case.assert_starts_again()
+        together(lambda: stack.kill("successor"))

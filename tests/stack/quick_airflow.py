@@ -7,11 +7,12 @@ from pathlib import Path
 
 from dataflow_provider.demo import airflow2
 from dataflow_provider.demo.stack import AirflowStack
-from dataflow_provider.runtime.compat import AIRFLOW
 
 # Airflow notices a user's act, a lost triggerer or a new file in seconds. Waits that block need a worker each.
 QUICK = {
     "AIRFLOW__CORE__PARALLELISM": "10",
+    "AIRFLOW__CORE__PLUGINS_FOLDER": str(Path(__file__).with_name("plugins")),
+    "AIRFLOW__SCHEDULER__SCHEDULER_IDLE_SLEEP_TIME": "0.5",
     "AIRFLOW__WORKERS__MIN_HEARTBEAT_INTERVAL": "2",
     "AIRFLOW__SCHEDULER__TASK_INSTANCE_HEARTBEAT_SEC": "2",
     "AIRFLOW__SCHEDULER__JOB_HEARTBEAT_SEC": "2",
@@ -31,7 +32,5 @@ def quick_airflow(env=None, **options):
     with tempfile.TemporaryDirectory(prefix="dags-") as folder:
         dags = shutil.copytree(Path(__file__).with_name("dags"), Path(folder, "dags"))
         settings = QUICK | (QUICK_ON_2 if airflow2.IS_INSTALLED else {}) | (env or {})
-        if AIRFLOW == (3, 1):
-            settings["AIRFLOW__CORE__PLUGINS_FOLDER"] = str(Path(__file__).with_name("plugins_3_1"))
         with AirflowStack(dags, env=settings, **options) as stack:
             yield stack

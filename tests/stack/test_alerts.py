@@ -10,7 +10,7 @@ from dataflow_provider.emulator import Script, Step
 from tests.support.versions import AIRFLOW
 from tests.support.webhook import webhook
 
-pytestmark = pytest.mark.stack
+pytestmark = [pytest.mark.stack, pytest.mark.side_by_side]
 
 
 def alert_of(stack, dag_id, run_id=None, **conf):

@@ -3,7 +3,7 @@ from datetime import timedelta
 import pendulum
 import pytest
 
-pytestmark = pytest.mark.stack
+pytestmark = [pytest.mark.stack, pytest.mark.side_by_side]
 
 
 def test_the_sensor_is_deferred_while_the_job_runs(stack, dataflow):

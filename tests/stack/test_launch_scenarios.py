@@ -1,9 +1,5 @@
-"""One job per task, under real signals and a user's acts.
+"""One job per task, under real signals and a user's acts."""
 
-Scenarios mostly wait, so they run side by side in threads, and each test reports on one.
-"""
-
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from datetime import timedelta
 from functools import partial
@@ -14,9 +10,8 @@ import pytest
 from dataflow_provider.emulator import Script, Stop
 from tests.stack.launches import open_launch
 
-pytestmark = pytest.mark.stack
+pytestmark = [pytest.mark.stack, pytest.mark.side_by_side]
 
-AT_ONCE = 10
 SCENARIOS = {}
 
 RUNS = Script.holds("RUNNING")
@@ -296,20 +291,7 @@ def marked_successful_leaves_the_job(launch, deferrable):
     assert (launch.states(), launch.stops()) == (["RUNNING"], set())
 
 
-@pytest.fixture(scope="module")
-def results(request, stack, tmp_path_factory):
-    """Starts the scenarios whose tests were selected."""
-
-    def play(name, folder):
-        with open_launch(stack, folder) as launch:
-            SCENARIOS[name](launch)
-
-    names = [item.callspec.params["name"] for item in request.session.items if item.path == request.path]
-    threads = ThreadPoolExecutor(AT_ONCE)
-    yield {name: threads.submit(play, name, tmp_path_factory.mktemp("gs")) for name in names}
-    threads.shutdown(wait=False, cancel_futures=True)
-
-
 @pytest.mark.parametrize("name", SCENARIOS)
-def test_scenario(results, name):
-    results[name].result()
+def test_scenario(stack, name):
+    with open_launch(stack) as launch:
+        SCENARIOS[name](launch)

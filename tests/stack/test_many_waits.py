@@ -4,12 +4,13 @@ import json
 
 import pytest
 
-from dataflow_provider.demo import airflow2
 from dataflow_provider.emulator import Emulator
+from tests.support.versions import AIRFLOW
 
 pytestmark = [
     pytest.mark.stack,
-    pytest.mark.skipif(airflow2.IS_INSTALLED, reason="takes minutes, and waits share requests alike on every version"),
+    pytest.mark.alike,
+    pytest.mark.skipif(AIRFLOW < (3, 0), reason="Airflow 2 takes many minutes to start 200 workers"),
 ]
 
 WAITS = 200

@@ -1,13 +1,13 @@
-"""This takes the triggerer away, so nothing else runs beside it."""
+"""This shares the kill of test_triggerer_faults.py."""
 
 import pytest
 
 from dataflow_provider.emulator import Script, Stop
 
-pytestmark = pytest.mark.stack
+pytestmark = [pytest.mark.stack, pytest.mark.side_by_side("kill")]
 
 
-def test_a_deploy_carries_on_after_the_triggerer_is_killed_mid_drain(stack, dataflow):
+def test_a_deploy_carries_on_after_the_triggerer_is_killed_mid_drain(stack, dataflow, together):
     dataflow.add_template("gs://shop/orders.json", Script.streams())
     old = dataflow.add_job("released-orders", streaming=True, script=Script.streams(drain=Stop.never()))
     run = stack.trigger("deploy", {"job_name": old.name})
@@ -26,8 +26,9 @@ def test_a_deploy_carries_on_after_the_triggerer_is_killed_mid_drain(stack, data
 
     stack.wait_for(lambda: old.state == "JOB_STATE_DRAINING", "the drain to begin")
     until_the_triggerer_polls()
-    stack.kill("triggerer")
-    stack.start("triggerer")
+    together()
+    together(lambda: stack.kill("triggerer"))
+    together(lambda: stack.start("triggerer"))
     until_the_triggerer_polls()
     assert [job.state for job in jobs()] == ["JOB_STATE_DRAINING"]
 

@@ -1,6 +1,5 @@
-"""These take the triggerer away, so nothing else runs beside them."""
+"""These take the triggerer away. It is slow to start, so they share one kill and one stall."""
 
-import signal
 from datetime import timedelta
 
 import pytest
@@ -15,20 +14,22 @@ pytestmark = pytest.mark.stack
 TIMEOUT = timedelta(seconds=15)
 
 
-def test_a_killed_triggerer_leaves_jobs_alone_and_restarts_no_deadline(stack, tmp_path):
+@pytest.mark.side_by_side("kill")
+def test_a_killed_triggerer_leaves_jobs_alone_and_restarts_no_deadline(stack, together):
     with (
-        open_launch(stack, tmp_path / "patient") as patient,
-        open_launch(stack, tmp_path / "hurried") as hurried,
-        open_launch(stack, tmp_path / "drop-in") as drop_in,
+        open_launch(stack) as patient,
+        open_launch(stack) as hurried,
+        open_launch(stack) as drop_in,
     ):
         drop_in.start(Script.holds("RUNNING", streaming=True), dag_id="drop_in")
         patient.start(Script.holds("RUNNING"))
         job, stream = patient.watched_job(), drop_in.watched_job()
+        together()
         hurried.start(Script.holds("RUNNING"), timeout=TIMEOUT.total_seconds())
         late_job = hurried.watched_job()
 
-        stack.kill("triggerer")
-        stack.start("triggerer")
+        together(lambda: stack.kill("triggerer"))
+        together(lambda: stack.start("triggerer"))
         patient.until_polled(job)
         job.set_state("DONE")
         drop_in.until_polled(stream)
@@ -46,17 +47,18 @@ def test_a_killed_triggerer_leaves_jobs_alone_and_restarts_no_deadline(stack, tm
         assert len([poll for poll in hurried.dataflow.calls("get") if deadline < poll.time < cancelled]) <= 4
 
 
-def test_a_stalled_triggerer_that_wakes_leaves_the_job_to_its_successor(stack, tmp_path):
-    with open_launch(stack, tmp_path) as launch:
+@pytest.mark.side_by_side("stall")
+def test_a_stalled_triggerer_that_wakes_leaves_the_job_to_its_successor(stack, together):
+    with open_launch(stack) as launch:
         launch.start(Script.holds("RUNNING"))
         job = launch.watched_job()
 
-        stack.send_signal("triggerer", signal.SIGSTOP)
         try:
-            stack.start("triggerer", name="successor")
+            together(lambda: matrix.stall(stack))
             launch.until_polled(job)
+            together(lambda: matrix.wake(stack))
         finally:
-            stack.send_signal("triggerer", signal.SIGCONT)
+            matrix.wake(stack)
         if AIRFLOW >= (3, 4):
             # It tells a move from a kill by itself, and does not ask the trigger.
             launch.until(lambda: "without on_kill" in (stack.home / "triggerer.log").read_text(), "the release")
@@ -66,8 +68,9 @@ def test_a_stalled_triggerer_that_wakes_leaves_the_job_to_its_successor(stack, t
 
         assert launch.end_state() == "success"
         assert (launch.states(), launch.stops()) == (["DONE"], set())
-        stack.kill("successor")
+        together(lambda: stack.kill("successor"))
 
 
-def test_a_stalled_triggerer_that_wakes_after_a_clear_leaves_the_new_job_alone(stack):
-    matrix.stall_the_triggerer(stack, ["running"], unkind=True)
+@pytest.mark.side_by_side("stall")
+def test_a_stalled_triggerer_that_wakes_after_a_clear_leaves_the_new_job_alone(stack, together):
+    matrix.stall_the_triggerer(stack, ["running"], unkind=True, together=together)

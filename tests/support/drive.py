@@ -1,9 +1,9 @@
 """Run one task as a worker and a triggerer would, in milliseconds, with no database.
 
-Nothing is rendered, and no callback runs. For those, use the `run_dag` fixture.
+It does what the installed version of Airflow does. Nothing is rendered, and callbacks run only before a clear. For
+those, use the `run_dag` fixture.
 """
 
-import asyncio
 import json
 import pkgutil
 from contextlib import contextmanager
@@ -12,21 +12,22 @@ from datetime import datetime, timezone
 from types import SimpleNamespace
 from typing import Any
 from unittest import mock
+from weakref import WeakKeyDictionary
 
 from airflow.providers.common.compat.sdk import (
     AirflowFailException,
     AirflowSensorTimeout,
     AirflowTaskTimeout,
     TaskDeferred,
-    Variable,
     XCom,
 )
 
-from tests.support import clock
-from tests.support.versions import AIRFLOW, HAS_STATE_STORE, has_supervisor, set_current_context
+from dataflow_provider.runtime.compat import current_context
+from tests.support import clock, triggerer
+from tests.support.stores import StateStore, variables_in
+from tests.support.versions import AIRFLOW, HAS_LOOPS, HAS_STATE_STORE, has_supervisor, refusal, set_current_context
 
-# With no state store, these Variables take its place. `Task.store` holds them on every version.
-_TASK_STATE = ("dataflow_launch_", "dataflow_handover_", "dataflow_messages_", "dataflow_poke_", "dataflow_stopping_")
+_ENDED = ("success", "failed", "skipped", "upstream_failed", "removed")
 
 
 def drive(operator_class, **arguments):
@@ -42,7 +43,7 @@ def step_to(task, kind):
 
 def fire(classpath, kwargs):
     """The event of a stored trigger."""
-    return _stored(asyncio.run(_first_event(pkgutil.resolve_name(classpath)(**kwargs), None)))
+    return _stored(clock.run(triggerer.first_event(pkgutil.resolve_name(classpath)(**kwargs), None)))
 
 
 class WorkerDied(BaseException):
@@ -93,6 +94,8 @@ class Task:
         self.variables = {} if variables is None else variables
         self.variables.setdefault("dataflow_deployment_id", "this-airflow")
         self.team = self.logical_date = None
+        # In a loop: the task's iteration, from 1, and the state of a later one if there is one.
+        self.iteration, self.later_iteration = 0, None
         self._class, self._retries = operator_class, retries
         self._identity = {"dag_id": "dag", "task_id": task_id, "run_id": run_id, "map_index": map_index}
         self._state, self._later_states = "running", []
@@ -100,19 +103,41 @@ class Task:
         self.before_push = self.before_state = lambda *_: None
         # How many more writes to XCom or the state store the worker lives to make. None is no limit.
         self.writes_left = None
-        self.store = StateStore(self._before_write)
+        self.store, self.this_try = StateStore(self._before_write), Try()
         self.make_run_again()
 
     def make_run_again(self):
         """The run is deleted, and started again under the same id."""
-        self.try_number, self.max_tries = 0, self._retries
-        self.run_started = datetime.now(timezone.utc)
-        if HAS_STATE_STORE:  # Variables outlive a run.
-            self.store = StateStore(self._before_write)
+        self._begin_again()
+        self.run_started, self._trajectory = datetime.now(timezone.utc), 1
 
-    def clear(self):
+    def discard_iteration(self):
+        """An earlier iteration of the loop is cleared with what is downstream, so this one will begin again."""
+        self._begin_again()
+        self._trajectory += 1
+
+    def _begin_again(self):
+        self._call_back_if_finished()
+        self.try_number, self.max_tries, self._reschedules = 0, self._retries, 0
+        self._is_rescheduled, self._is_archived = False, AIRFLOW >= (3, 4)
+        self.store.delete_airflows_own()
+
+    def clear(self, *, keep_task_state=False):
         """Airflow's Clear, of a task that is finished or deferred."""
-        self.max_tries = self.try_number + self._retries
+        self._call_back_if_finished()
+        self.max_tries, self._is_archived = self.try_number + self._retries, AIRFLOW >= (3, 4)
+        if AIRFLOW >= (3, 4) and not keep_task_state:
+            self.store.delete_airflows_own()
+
+    def reschedule(self):
+        """A retry policy has the try that failed run again, under the same number."""
+        self._is_rescheduled = True
+
+    def _call_back_if_finished(self):
+        """Not as soon as a try is over, as a test may retry it: even a success can fail to be recorded."""
+        last = self.this_try
+        if last.is_over and not last.died and (not last.error or last.is_final or self.try_number > self.max_tries):
+            self._call_back("on_failure_callback" if last.error else "on_success_callback", self._context())
 
     def run(self):
         self.start()
@@ -127,15 +152,19 @@ class Task:
 
     def start(self, method="execute", **arguments):
         """The first leg of the next try. A try that was under way is dropped."""
-        clock.advance_if_movable(60)
-        self.try_number += 1
+        clock.pass_between_tries()
+        if self._state == "restarting" and AIRFLOW >= (3, 4):
+            self.max_tries = self.try_number + self._retries
+        self.try_number += not self._is_rescheduled
+        self._reschedules = self._reschedules + 1 if self._is_rescheduled else 0
+        self._is_rescheduled = self._is_archived = False
         self.this_try, self.is_dead, self._state = Try(), False, "running"
         return self.work(method, **arguments)
 
     def load(self, classpath, trigger, xcoms):
         """Be deferred, as another release left the task."""
         self.this_try, self.is_dead, self._state = Try(xcoms=xcoms, triggers=[trigger]), False, "deferred"
-        self._classpath, self._method = classpath, "resume"
+        self._classpath, self._method, self._is_archived = classpath, "resume", False
 
     def finish(self):
         while not self.this_try.is_over:
@@ -145,7 +174,7 @@ class Task:
     def step(self, stop_when=None):
         """Run the trigger, then the next leg. The triggerer is shut down once `stop_when()` holds."""
         with self._airflow():
-            event = asyncio.run(_first_event(self.trigger(), stop_when))
+            event = clock.run(triggerer.first_event(self.trigger(), stop_when))
         return self.this_try if event is None else self.resume(event)
 
     def resume(self, event):
@@ -180,28 +209,42 @@ class Task:
     def fire(self):
         """The trigger's event, with no worker to take it."""
         with self._airflow():
-            return _stored(asyncio.run(_first_event(self.trigger(), None)))
+            return _stored(clock.run(triggerer.first_event(self.trigger(), None)))
 
     def kill_trigger(self, state, *later):
         """Airflow takes the trigger away, and the task is in `state` by then. An exception is no answer."""
         self._state, self._later_states = state, list(later)
+        self._is_archived |= state is None and AIRFLOW >= (3, 4)
         with self._airflow():
-            asyncio.run(self.trigger().on_kill())
+            clock.run(triggerer.stop(self.trigger(), is_moved=False))
+
+    def move_trigger(self):
+        """Another triggerer has taken the trigger over, and the first now hears of it."""
+        with self._airflow():
+            clock.run(triggerer.stop(self.trigger(), is_moved=True))
 
     def call_failure_callbacks(self):
         """As the DAG processor does for a task whose worker is gone."""
-        callbacks = self._operator.on_failure_callback or []
+        context = self._context()
+        if AIRFLOW >= (3, 0):
+            del context["ti"].start_date
+        self._call_back("on_failure_callback", context)
+
+    def _call_back(self, name, context):
+        callbacks = getattr(self._operator, name) or []
         with self._airflow():
             for callback in callbacks if isinstance(callbacks, list) else [callbacks]:
-                callback(self._context())
+                callback(context)
 
     def mark(self, state):
         """The task's state changes in Airflow's database, and neither worker nor triggerer has heard yet."""
         self._state = state
+        if state == "restarting" and AIRFLOW >= (3, 4):
+            self.store.delete_airflows_own()
 
     def signal_worker(self, state):
         """From an emulator hook: the worker gets SIGTERM, and the task is in `state` by then."""
-        self._state = state
+        self.mark(state)
         self._operator.on_kill()
 
     def trigger(self):
@@ -248,15 +291,31 @@ class Task:
             xcom_pull=lambda key, **_: self.this_try.xcoms.get(key),
         )
         dag_run = SimpleNamespace(start_date=self.run_started, team_name=self.team, logical_date=self.logical_date)
+        if self.iteration:
+            assert HAS_LOOPS
+            place = {"region_id": f"region-{self._trajectory}", "region_index": self.iteration}
+            crumb = {"task_id": ti.task_id, **place}
+            vars(ti).update(
+                place,
+                id=f"{self._trajectory}-{self.try_number}",
+                loop=SimpleNamespace(index=self.iteration, trajectory=self._trajectory),
+                get_task_breadcrumbs=lambda *_: [crumb | {"state": self._state}] * (self._state in _ENDED),
+            )
         context = {"ti": ti, "dag_run": dag_run}
+        context |= {"task_reschedule_count": self._reschedules} if AIRFLOW >= (3, 0) else {}
         return context | {"task_state_store": self.store} if HAS_STATE_STORE else context
 
     @contextmanager
     def _airflow(self):
         """Stands in for what Airflow would ask its API server or its database."""
-        variables = {"get": self._get_variable, "set": self._set_variable, "delete": self._delete_variable}
-        xcoms = mock.patch.object(XCom, "get_value", lambda key, ti_key: self.this_try.xcoms.get(key))
-        with mock.patch.multiple(Variable, **variables), self._telling_the_state(), xcoms, has_supervisor():
+
+        def get_xcom(key, ti_key):
+            if self._is_archived and current_context() is None:
+                raise refusal(403)
+            return self.this_try.xcoms.get(key)
+
+        xcoms = mock.patch.object(XCom, "get_value", get_xcom)
+        with variables_in(self.variables, self.store), self._telling_the_state(), xcoms, has_supervisor():
             yield
 
     def _telling_the_state(self):
@@ -273,28 +332,12 @@ class Task:
 
         def task_states(**_):
             task_id, index = self._identity["task_id"], self._identity["map_index"]
-            return {self._identity["run_id"]: {task_id if index < 0 else f"{task_id}_{index}": state()}}
+            told = self.later_iteration or state()
+            return {self._identity["run_id"]: {task_id if index < 0 else f"{task_id}_{index}": told}}
 
         if AIRFLOW < (3, 0):
             return mock.patch("sqlalchemy.orm.Session.query", return_value=SimpleNamespace(filter_by=rows))
         return mock.patch("airflow.sdk.execution_time.task_runner.RuntimeTaskInstance.get_task_states", task_states)
-
-    def _get_variable(self, key, default=None, **_):
-        if not key.startswith(_TASK_STATE):
-            return self.variables.get(key, default)
-        return json.dumps(stored) if (stored := self.store.get(key)) else default
-
-    def _set_variable(self, key, value, **_):
-        if key.startswith(_TASK_STATE):
-            self.store.set(key, json.loads(value))
-        else:
-            self.variables[key] = value
-
-    def _delete_variable(self, key):
-        if key.startswith(_TASK_STATE):
-            self.store.delete(key)
-        else:
-            self.variables.pop(key, None)
 
 
 @dataclass
@@ -302,29 +345,7 @@ class Rendered:
     make: Any
 
 
-class StateStore(dict):
-    is_down = False
-
-    def __init__(self, before_write):
-        self._before_write = before_write
-
-    def get(self, key, default=None):
-        self._reach()
-        return super().get(key, default)
-
-    def set(self, key, value):
-        self._before_write()
-        self._reach()
-        self[key] = _stored(value)
-
-    def delete(self, key):
-        self._before_write()
-        self._reach()
-        self.pop(key, None)
-
-    def _reach(self):
-        if self.is_down:
-            raise ConnectionError("The state store is down.")
+_armed = WeakKeyDictionary()
 
 
 class Killer:
@@ -337,16 +358,20 @@ class Killer:
     def __init__(self, dataflow, task):
         self._dataflow, self._task = dataflow, task
         self._calls, self._left = "*", None
-        dataflow.before("*", self._count, times=None)
+        # One hook for all the killers of a test, as each hook costs every request a thread.
+        if dataflow not in _armed:
+            armed = _armed[dataflow] = []
+            dataflow.before("*", lambda request: [killer._count(request) for killer in armed.copy()], times=None)
 
     @contextmanager
     def at(self, calls="*", *, skip=0, carry_out):
         """With `carry_out`, the last request takes effect, and only its answer is lost."""
         self._calls, self._left, self._carry_out = calls, skip, carry_out
+        _armed[self._dataflow].append(self)
         try:
             yield
         finally:
-            self._left = None
+            _armed[self._dataflow].remove(self)
             if self._task.is_dead:
                 self._dataflow.clear_faults()
 
@@ -360,17 +385,6 @@ class Killer:
             self._dataflow.clear_faults()
             self._dataflow.fail(request.call, 400, carry_out=self._carry_out)
             self._dataflow.fail("*", 400, times=None)
-
-
-async def _first_event(trigger, stop_when):
-    async def run():
-        return [event async for event in trigger.run()]
-
-    running = asyncio.create_task(run())
-    while stop_when and not (await asyncio.wait([running], timeout=0.002))[0]:
-        if stop_when():
-            return None  # `asyncio.run` cancels it, as a triggerer's shutdown does.
-    return (await running)[0].payload
 
 
 def _stored(value):

@@ -1,6 +1,7 @@
 """Cut the suite off from the developer's Airflow, Google account and network."""
 
 import atexit
+import gc
 import os
 import secrets
 import shutil
@@ -39,3 +40,4 @@ def isolate():
         PYTHONPATH=os.pathsep.join(filter(None, python_path)),
     )
     network_guard.install()
+    gc.set_threshold(50_000)  # as sitecustomize.py does

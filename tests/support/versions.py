@@ -1,5 +1,6 @@
 """What the tests take from Airflow that not every version has, or has in the same place."""
 
+import importlib
 from contextlib import nullcontext
 from unittest import mock
 
@@ -35,9 +36,18 @@ __all__ = ["AIRFLOW", "DagSerialization", "EmptyOperator", "PythonOperator", "ma
 
 HAS_DECLARED_FORMS = AIRFLOW >= (3, 2)
 HAS_STATE_STORE = AIRFLOW >= (3, 3)
+HAS_LOOPS = AIRFLOW >= (3, 4)
 
+needs_loops = pytest.mark.skipif(not HAS_LOOPS, reason="Loops and rescheduled retries came with Airflow 3.4")
 needs_watchers = pytest.mark.skipif(AIRFLOW < (3, 0), reason="Airflow 2 has no asset watchers")
 needs_runs_without_a_date = pytest.mark.skipif(AIRFLOW < (3, 0), reason="Every run of Airflow 2 has a logical date")
+
+
+def forget_secrets():
+    names = ("airflow._shared.secrets_masker", "airflow.sdk._shared.secrets_masker")
+    for name in names if AIRFLOW >= (3, 0) else ["airflow.utils.log.secrets_masker"]:
+        masker = importlib.import_module(name)._secrets_masker()
+        masker.patterns, masker.replacer = set(), None
 
 
 def shown_link(xcoms):
@@ -59,10 +69,10 @@ def has_supervisor():
     return mock.patch.object(task_runner, "SUPERVISOR_COMMS", mock.Mock(), create=True)
 
 
-def refusal():
+def refusal(status=404):
     """What a task gets when Airflow does not take a write."""
     if AIRFLOW >= (3, 0):
-        return AirflowRuntimeError(ErrorResponse(detail={"status_code": 404}))
+        return AirflowRuntimeError(ErrorResponse(detail={"status_code": status}))
     return OperationalError("INSERT", {}, Exception("The database is read-only."))
 
 

@@ -9,7 +9,11 @@ from dataflow_provider.operators import DataflowLaunchFlexTemplateOperator, Data
 from dataflow_provider.sensors import DataflowJobSensor, DataflowMetricSensor
 from tests.support.drive import drive
 
-pytestmark = [pytest.mark.slow, pytest.mark.parametrize("deferrable", [True, False], ids=["deferred", "blocking"])]
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.parametrize("deferrable", [True, False], ids=["deferred", "blocking"]),
+    pytest.mark.usefixtures("clock"),
+]
 
 # NEW is a state that Google adds later, and ABSENT is an answer with no state.
 # "fails" is final, and "retries" spends a retry. An UPDATED job has no successor here.

@@ -13,6 +13,8 @@ from dataflow_provider.sensors import DataflowJobSensor
 from tests.emulator.discovery import problems
 from tests.support.drive import Task, Try
 
+pytestmark = pytest.mark.usefixtures("clock")
+
 TEMPLATE = "gs://shop/sales.json"
 each_mode = pytest.mark.parametrize("deferrable", [True, False], ids=["deferred", "blocking"])
 

@@ -9,7 +9,7 @@ from dataflow_provider.operators import DataflowDeployStreamingJobOperator
 from tests.launch.python.support import PIPELINE, TEMP, templates
 from tests.support.drive import Killer
 
-pytestmark = [pytest.mark.slow, pytest.mark.beam]
+pytestmark = [pytest.mark.slow]
 
 STREAMS = PIPELINE.replace("beam.Create([1])", "beam.io.ReadFromPubSub(subscription='projects/shop-1/subscriptions/s')")
 

@@ -22,7 +22,7 @@ from dataflow_provider.operators import DataflowLaunchPythonOperator
 from tests.launch.python.support import PIPELINE, TEMP, options_of, templates
 from tests.support.drive import Killer
 
-pytestmark = [pytest.mark.slow, pytest.mark.beam]
+pytestmark = [pytest.mark.slow]
 
 USES_SIBLINGS = """\
 import apache_beam as beam

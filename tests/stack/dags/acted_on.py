@@ -5,7 +5,7 @@ import urllib.request
 from datetime import timedelta
 from pathlib import Path
 
-from airflow.providers.common.compat.sdk import DAG, task
+from airflow.providers.common.compat.sdk import DAG, task, task_group
 
 from dataflow_provider.notifications import DataflowFailureNotifier
 from dataflow_provider.operators import DataflowDeployStreamingJobOperator, DataflowLaunchFlexTemplateOperator
@@ -23,10 +23,31 @@ def extract(dag_run=None):
     return json.loads(Path(dag_run.conf["work"]).read_text())
 
 
-def build(dag_id, *, is_deploy, shape="alone", version=1, dagrun_timeout=None, **arguments):
-    """`extract >> launch >> report`. `shape` is one of: alone, after_extract, mapped, removed."""
+def is_last(dag_run, loop):
+    return loop.index == 2 or not Path(dag_run.conf["work"]).exists()
+
+
+def fail_once(context, _result):
+    if not context["task_reschedule_count"]:
+        raise OSError("The result was not published.")
+
+
+def rescheduling():
+    from airflow.sdk import ExceptionRetryPolicy, RetryAction, RetryRule
+
+    rule = RetryRule(exception=OSError, action=RetryAction.RESCHEDULE, max_reschedules=1)
+    return {"retry_policy": ExceptionRetryPolicy(rules=[rule]), "post_execute": fail_once}
+
+
+def build(dag_id, *, is_deploy, shape="alone", version=1, dagrun_timeout=None, is_rescheduled=False, **arguments):
+    """`extract >> launch >> report`.
+
+    `shape` is one of: alone, after_extract, mapped, removed, loop, and second_of_loop, whose first iteration only
+    validates.
+    """
     operator = DataflowDeployStreamingJobOperator if is_deploy else DataflowLaunchFlexTemplateOperator
     arguments |= {"stable_for": 0} if is_deploy else {"wait": True}
+    arguments |= rescheduling() if is_rescheduled else {}
     arguments |= {
         "task_id": "launch",
         "dataflow_conn_id": dag_id,
@@ -46,4 +67,12 @@ def build(dag_id, *, is_deploy, shape="alone", version=1, dagrun_timeout=None, *
             extract() >> operator(job_name=name, parameters={"item": item}, **arguments) >> report
         elif shape == "alone":
             operator(job_name=name, parameters={"item": "a"}, **arguments) >> report
+        elif shape in ("loop", "second_of_loop"):
+
+            @task_group(prefix_group_id=False)
+            def body():
+                only_validates = "{{ loop.index == 1 }}" if shape == "second_of_loop" else False
+                operator(job_name=name, parameters={"item": "a"}, validate_only=only_validates, **arguments)
+
+            body.loop(max_iterations=2, until=is_last) >> report
     return dag

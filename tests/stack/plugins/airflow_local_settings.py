@@ -4,6 +4,9 @@ A clear gives the task's row a new id. SQLite has no row locks to order the two,
 scheduler exits on a StaleDataError.
 """
 
+from importlib.metadata import version
+
 from sqlalchemy.dialects.sqlite.base import SQLiteDialect
 
-SQLiteDialect.supports_sane_rowcount = False
+if version("apache-airflow").startswith("3.1."):
+    SQLiteDialect.supports_sane_rowcount = False

@@ -1,0 +1,52 @@
+"""Run and stop one trigger, as the triggerer of the installed Airflow does."""
+
+import asyncio
+from contextlib import suppress
+
+from dataflow_provider.waiting.loop import Wait
+from tests.support.versions import AIRFLOW
+
+_ON_KILL_SECONDS = 30
+_CANCELS_AGAIN_AFTER = 35 if AIRFLOW >= (3, 4) else 1
+
+
+async def first_event(trigger, stop_when):
+    """The payload of the trigger's event, or None if the triggerer was shut down as `stop_when()` held."""
+
+    async def run():
+        return [event async for event in trigger.run()]
+
+    running = asyncio.create_task(run())
+    while stop_when and not (await asyncio.wait([running], timeout=0.002))[0]:
+        if stop_when():
+            return None  # `clock.run` cancels it, as a triggerer's shutdown does.
+    return (await running)[0].payload
+
+
+async def stop(trigger, *, is_moved):
+    """Take away a trigger that has just begun to wait, and return once all that it started has ended."""
+    # Only 3.3 and later call `on_kill`, and only 3.4 tells a move to another triggerer from a user's action.
+    calls_on_kill = AIRFLOW >= (3, 3) and not (is_moved and AIRFLOW >= (3, 4))
+
+    async def run():
+        try:
+            await anext(trigger.run())
+        except asyncio.CancelledError:
+            with suppress(asyncio.CancelledError, asyncio.TimeoutError):
+                await (asyncio.wait_for(trigger.on_kill(), _ON_KILL_SECONDS) if calls_on_kill else asyncio.sleep(0))
+        else:
+            raise AssertionError("The trigger fired before it was stopped.")
+        await trigger.cleanup()
+
+    # With an id, it does not fire at once. With the schema built, it reaches its wait without a thread.
+    trigger.trigger_id = 1
+    Wait.model_rebuild()
+    running = asyncio.create_task(run())
+    for _ in range(3):
+        await asyncio.sleep(0)
+    while running.cancel():
+        await asyncio.wait([running], timeout=_CANCELS_AGAIN_AFTER)
+    await running
+    while others := asyncio.all_tasks() - {asyncio.current_task()}:
+        for each in (await asyncio.wait(others))[0]:
+            assert each.cancelled() or not each.exception(), each.exception()
