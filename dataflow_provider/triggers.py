@@ -24,6 +24,7 @@ from dataflow_provider.runtime import compat
 from dataflow_provider.runtime.compat_loops import is_archived
 from dataflow_provider.runtime.connections import load_settings_async
 from dataflow_provider.runtime.stored import Progress
+from dataflow_provider.runtime.xcom_copies import is_taken_up
 from dataflow_provider.runtime.xcoms import FAILURE_KEY, GOOGLE_JOB_ID_KEY, JOB_KEY
 from dataflow_provider.waiting.conditions import Reaches
 from dataflow_provider.waiting.loop import Wait, WaitLoop
@@ -35,7 +36,7 @@ T = TypeVar("T")
 _QUERY_SECONDS = 15
 _CLEANUP_SECONDS = 30
 # A try is on its way, but could still be called off before it has seen the job.
-_BETWEEN_TRIES = ("scheduled", "queued", "up_for_retry")
+_BETWEEN_TRIES = ("scheduled", "queued", "up_for_retry", "up_for_reschedule")
 _BETWEEN_TRIES_SECONDS = 2
 _PUSHED_AT_THE_END = (GOOGLE_JOB_ID_KEY, FAILURE_KEY)
 
@@ -143,8 +144,11 @@ class DataflowTrigger(BaseTrigger):
 
     async def _is_cleared_iteration(self) -> bool:
         """A clear can discard a loop's later iterations. No try follows, and the task's state is another's."""
+        progress = self.progress
+        job_id = (progress.get("job") or {}).get("id", "")
         with suppress(Exception):
-            return bool(self.progress.get("iteration")) and await self._ask_airflow(is_archived)
+            if progress.get("iteration"):
+                return await self._ask_airflow(lambda ti: is_archived(ti) and not is_taken_up(ti, job_id))
         return False
 
     async def _is_unwanted(self) -> bool:
@@ -158,7 +162,12 @@ class DataflowTrigger(BaseTrigger):
         except Exception as error:
             self.log.warning("The task's state could not be read (%r), so its job was left alone.", error)
             return False
-        if is_wanted := wants_its_job(state, self.progress.get("streamingOnKill", "")):
+        progress = self.progress
+        # An iteration that was not cleared has a state, so None is that of the next.
+        if progress.get("hasLaterIteration") or (progress.get("iteration") and state is None):
+            self.log.warning("Airflow gives only a later iteration's state, so this trigger left the job alone.")
+            return False
+        if is_wanted := wants_its_job(state, progress.get("streamingOnKill", "")):
             self.log.info("This trigger was stopped while the task is %s, so it left the job alone.", state)
         return not is_wanted
 

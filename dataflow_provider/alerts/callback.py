@@ -21,8 +21,7 @@ from dataflow_provider.diagnostics.report import Evidence, describe
 from dataflow_provider.hooks import DataflowHook
 from dataflow_provider.runtime import compat, google_link, upstream
 from dataflow_provider.runtime.compat import TaskKey
-from dataflow_provider.runtime.compat_loops import Iteration, iteration_of
-from dataflow_provider.runtime.xcom_copies import copied_iteration, read_or_copy
+from dataflow_provider.runtime.xcom_copies import iteration_in_callback, read_or_copy
 from dataflow_provider.runtime.xcoms import FAILURE_KEY, JOB_KEY, OUTAGE_KEY
 
 log = logging.getLogger(__name__)
@@ -48,10 +47,9 @@ def investigate(context: Any) -> tuple[Failure, Where]:
             failure, where = _failure_of_run(context, reason) or (describe(reason), where)
         else:
             key, this_try = compat.key_of(context["ti"]), f", try {context['ti'].try_number}"
-            name, iteration = compat.map_name(context), iteration_of(context["ti"])
-            where = _of_task(key, name, this_try, iteration)
+            where = _of_task(context, key, name := compat.map_name(context), this_try)
             failure = _failure_in(error) or _failure_of_task(context, key, reason) or describe(reason)
-            where = _of_task(key, name or failure.map_name, this_try, iteration)
+            where = _of_task(context, key, name or failure.map_name, this_try)
         return _with_outages(context, failure), where
     except Exception as trouble:
         return _not_looked_up(reason, trouble), where
@@ -95,7 +93,7 @@ def _task_states(context: Any) -> dict[tuple[str, int], str | None]:
 
 def _read_xcom(context: Any, key: TaskKey, name: str) -> Any:
     # Only on a worker does a callback get the exception.
-    return read_or_copy(key, name, is_on_worker=isinstance(context.get("exception"), BaseException))
+    return read_or_copy(key, name, context.get("ti"), is_on_worker=isinstance(context.get("exception"), BaseException))
 
 
 def _failure_of_run(context: Any, reason: str) -> tuple[Failure, Where] | None:
@@ -108,8 +106,8 @@ def _failure_of_run(context: Any, reason: str) -> tuple[Failure, Where] | None:
     others = f" ({len(failed)} tasks failed)" if len(failed) > 1 else ""
     for key in keys[:_MOST_TASKS_TRIED]:
         if failure := _failure_of_task(context, key, reason):
-            return failure, _of_task(key, failure.map_name, others)
-    return (describe(reason), _of_task(keys[0], "", others)) if failed else None
+            return failure, _of_task(context, key, failure.map_name, others)
+    return (describe(reason), _of_task(context, keys[0], "", others)) if failed else None
 
 
 def _late_task(context: Any, dag_id: str, run_id: str) -> tuple[Failure, Where] | None:
@@ -123,7 +121,7 @@ def _late_task(context: Any, dag_id: str, run_id: str) -> tuple[Failure, Where] 
         readings = [(task_id, index), *([(f"{task_id}_{index}", -1)] if index >= 0 else [])]
         for key in (TaskKey(dag_id, name, run_id, number) for name, number in readings):
             if failure := _failure_of_task(context, key, _LATE, is_late=True):
-                return failure, _of_task(key, failure.map_name, others)
+                return failure, _of_task(context, key, failure.map_name, others)
     if not late:
         return None
     task_id, index = late[0]
@@ -211,8 +209,8 @@ def _of_run(dag_id: str, run_id: str) -> Where:
     return Where(f"DAG: {dag_id}, run {run_id}")
 
 
-def _of_task(key: TaskKey, map_name: str, more: str, iteration: Iteration | None = None) -> Where:
-    number, _, query = iteration if iteration and iteration.number else copied_iteration(key)
+def _of_task(context: Any, key: TaskKey, map_name: str, more: str) -> Where:
+    number, _, query = iteration_in_callback(key, context.get("ti"))
     index = f"[{one_line(map_name, 80) or key.map_index}]" if key.map_index >= 0 else ""
     task = f"{key.dag_id}.{key.task_id}{index}{f', iteration {number}' if number else ''}"
     return Where(f"Task: {task}, run {key.run_id}{more}", compat.task_url(key) + (query and f"?{query}"))

@@ -5,7 +5,7 @@ import hashlib
 import json
 import re
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from dataflow_provider.core import places
 from dataflow_provider.core.errors import InvalidInputError
@@ -111,6 +111,11 @@ def job_id(value: object) -> JobChoice:
 def _plain_id(value: object) -> str:
     if hasattr(value, "task_id"):
         raise InvalidInputError("is a task. Give its result, as in job_id=launch.output.")
+    if isinstance(value, Sequence) and not isinstance(value, str | bytes):
+        raise InvalidInputError(
+            "is a list, as the output of a mapped task or of a loop's task is. For each job, map this task or move it "
+            """into the loop. For the last, give "{{ ti.xcom_pull('TASK_ID')[-1] | tojson }}"."""
+        )
     found = text(value)
     if url := re.search(r"/dataflow/jobs/[^/]+/([\w-]+)", found):
         raise InvalidInputError(f"is a console address. Give only the id, {url[1]}.")

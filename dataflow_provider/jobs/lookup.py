@@ -142,7 +142,7 @@ def _launched_in_this_run(run: TaskRun, choice: JobChoice) -> Job | None:
 
 def _ended_after(run: TaskRun, choice: JobChoice) -> datetime | None:
     """On Dataflow's clock. In a loop, the name does not mean the job that the previous iteration launched under it."""
-    previous = _of_the_name(run, choice, upstream.launches_to_come_again(run.context))
+    previous = _of_the_name(run, choice, upstream.launches_of_previous_iteration(run.context))
     return choice.ended_after or max((job.in_state_since for _, job in previous if job.has_ended), default=None)
 
 

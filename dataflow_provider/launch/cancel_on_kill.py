@@ -35,7 +35,7 @@ from dataflow_provider.waiting.outcome import Outcome
 
 # The states of a task that has a try which wants the job, or is about to have one. Any other cancels it: a task
 # that was cleared has no state, and one whose run or DAG was deleted has no record.
-_WANTS_ITS_JOB = ("deferred", "scheduled", "queued", "running", "up_for_retry", "success")
+_WANTS_ITS_JOB = ("deferred", "scheduled", "queued", "running", "up_for_retry", "up_for_reschedule", "success")
 
 _BEING_STOPPED = ("is being cancelled.", "is being drained.")
 _LONGEST_INTERVAL = timedelta(seconds=5)
@@ -109,7 +109,7 @@ def cancel_from_worker(run: TaskRun) -> str:
 def cancel_from_callback(ti: Any, client_for: Callable[[Json], DataflowClient]) -> None:
     """Run `cancel_job` for a task that has failed for good. `client_for` is given the task's JOB_KEY XCom."""
     key = compat.key_of(ti)
-    stored, failure = read_or_copy(key, JOB_KEY), read_or_copy(key, FAILURE_KEY)
+    stored, failure = read_or_copy(key, JOB_KEY, ti), read_or_copy(key, FAILURE_KEY, ti)
     if not (stored and stored.get("cancelOnKill")):
         return
     if failure and (job := Failure.model_validate(failure).job) and not job.is_alive:

@@ -59,7 +59,8 @@ class _KillHandler:
         """Ask Airflow for the task's state, and note whether the task has been ended."""
         run = self._run
         try:
-            state = running_task_state(run.context["ti"])
+            state = running_task_state(ti := run.context["ti"], last := compat.task_state(ti))
+            run.progress.has_later_iteration |= state != last
         except Exception as error:
             run.log.warning("The task's state could not be read (%r), so its job was left alone.", error)
             return "running"

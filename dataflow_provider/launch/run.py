@@ -2,9 +2,10 @@
 
 from dataflow_provider.api.find import get_each
 from dataflow_provider.core import errors, states
-from dataflow_provider.core.job import Job, left_running
+from dataflow_provider.core.job import STARTUP_LIMIT, Job, left_running
 from dataflow_provider.core.names import OWN_NAMES, derived_job_name, digest
 from dataflow_provider.core.record import Json
+from dataflow_provider.core.times import now
 from dataflow_provider.launch.arguments import LaunchArguments
 from dataflow_provider.launch.cancel_on_kill import cancel_after_timeout, stops_own_job
 from dataflow_provider.launch.earlier_jobs import find_earlier_jobs, owner_of, search_dag_run, warn_if_unlabelled
@@ -151,6 +152,11 @@ def _take_step(run: TaskRun, arguments: LaunchArguments, owner: Owner, step: Lau
         run.log.info("This task has already launched job %s, so it takes that up: %s", job, job.url)
         return adopt(run, job, owner.launched_by(job))
     if action is LaunchAction.NAME_IS_HELD:
+        if _may_be_of_discarded_iteration(run):
+            run.pause(
+                f"Job {job} holds the name. If the clear has discarded its iteration, it is about to be cancelled."
+            )
+            return None
         raise errors.NameTakenError(
             f"The name {job.name} is held by job {job.id}, which is {job.state_name} and not this task's. "
             f"It was left alone. {_fix_for_held_name(owner.this_try, job)} {job.url}"
@@ -165,6 +171,13 @@ def _take_step(run: TaskRun, arguments: LaunchArguments, owner: Owner, step: Lau
     else:
         _end_job_from_before_clear(run, arguments, job)
     return None
+
+
+def _may_be_of_discarded_iteration(run: TaskRun) -> bool:
+    """Whether a job in the way may be one that a later iteration's trigger is trying to cancel."""
+    this_try = run.this_try
+    follows_clear = not (this_try.is_first or this_try.is_retry)
+    return bool(this_try.iteration) and follows_clear and now() < run.progress.started + STARTUP_LIMIT
 
 
 def _fix_for_held_name(this_try: TaskTry, holder: Job) -> str:

@@ -275,5 +275,5 @@ class JobOperator(DataflowOperator[A]):
         from dataflow_provider.runtime.compat_openlineage import lineage_of
 
         # A task that Airflow itself has ended, as when its trigger has crashed, has not loaded its job.
-        stored = None if self.knows_its_job else read_or_copy(compat.key_of(task_instance), JOB_KEY)
+        stored = None if self.knows_its_job else read_or_copy(compat.key_of(task_instance), JOB_KEY, task_instance)
         return lineage_of(Job.model_validate(stored["job"]) if stored else self._failed_job or self.linked_job)

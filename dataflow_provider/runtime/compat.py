@@ -360,7 +360,8 @@ def show_link(ti: Any, link: Any, url: str) -> None:
 def when_finished(task: Any, callback: Callable[[], object]) -> None:
     """Call back once Airflow has recorded that the task succeeded, or failed for good."""
     for name in ("on_success_callback", "on_failure_callback", "on_skipped_callback"):
-        setattr(task, name, [*callbacks_in(getattr(task, name)), lambda _: callback()])
+        # The latest first: Airflow 2's `dag.test()` keeps one operator through its deferrals and retries.
+        setattr(task, name, [lambda _: callback(), *callbacks_in(getattr(task, name))])
 
 
 @contextmanager

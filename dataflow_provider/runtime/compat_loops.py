@@ -7,8 +7,6 @@ from http import HTTPStatus
 from typing import Any, NamedTuple
 from urllib.parse import urlencode
 
-from airflow.providers.common.compat.sdk import XCom
-
 from dataflow_provider.runtime import compat
 from dataflow_provider.runtime.xcoms import JOB_KEY
 
@@ -43,9 +41,8 @@ def loop_of(task: Any) -> str | None:
     return loop.group_id if (loop := get_enclosing_loop(task)) else None
 
 
-def running_task_state(ti: Any) -> str | None:
-    """As `compat.task_state`, on a worker. That gives the state of the task's last iteration, which may be another."""
-    last = compat.task_state(ti)
+def running_task_state(ti: Any, last: str | None) -> str | None:
+    """On a worker: the task's own state. `last` is from `compat.task_state`, and may be a later iteration's."""
     if not iteration_of(ti).number or last == "restarting":
         return last
     own = (ti.task_id, str(ti.region_id), ti.region_index)
@@ -72,11 +69,17 @@ def is_refusal_outside_the_loop(error: Exception) -> bool:
     return _status_of(error) == HTTPStatus.BAD_REQUEST
 
 
-def xcom_of_previous_iteration(task: compat.TaskKey, key: str) -> Any:
-    """For a task in the same loop as the running one."""
-    return XCom.get_one(key=key, _previous_iteration=True, **task._asdict())
+def xcoms_of_previous_iteration(ti: Any, task: Any, key: str) -> list[Any]:
+    """One for each map index of a task that is in the same loop as the running `ti`."""
+    from airflow.sdk.definitions.xcom_arg import PlainXComArg
+    from airflow.sdk.execution_time.lazy_sequence import LazyXComSequence
+
+    return list(LazyXComSequence(xcom_arg=PlainXComArg(task, key), ti=ti, previous_iteration=True)[:])
 
 
 def _status_of(error: Any) -> object:
     """The HTTP status with which Airflow's API server answered."""
+    # Under `dag.test()`, the client's own error comes through.
+    if hasattr(error, "response"):
+        return error.response.status_code
     return (getattr(getattr(error, "error", None), "detail", None) or {}).get("status_code")

@@ -172,8 +172,9 @@ class Progress(Record):
     started: datetime
     # None if it was stored without one.
     try_number: int | None = None
-    # `Iteration.number`, which a trigger cannot tell by itself.
+    # What a trigger cannot tell by itself: `Iteration.number`, and whether the loop has been past it before.
     iteration: int = 0
+    has_later_iteration: bool = False
     # The task's arguments as the try first read them, but for those that make the launch request.
     arguments: Json = Field(default_factory=dict)
     # The project that the credentials name, where nothing else gives one.

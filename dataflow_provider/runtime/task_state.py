@@ -200,8 +200,8 @@ class TaskState:
 def progress_from_xcom(ti: Any) -> Progress:
     """As much of a try's progress as it has put in XCom. For a callback, or a task whose trigger never fired."""
     key = compat.key_of(ti)
-    stored = read_or_copy(key, JOB_KEY) or {}
+    stored = read_or_copy(key, JOB_KEY, ti) or {}
     known = {"job": stored.get("job"), "is_batch": stored.get("isBatch", False), "base_url": stored.get("baseUrl", "")}
     # In the DAG processor of Airflow 3, a task instance lacks the attribute.
     started = getattr(ti, "start_date", None) or now()
-    return Progress(started=started, outage=read_or_copy(key, OUTAGE_KEY) or "", **known)
+    return Progress(started=started, outage=read_or_copy(key, OUTAGE_KEY, ti) or "", **known)

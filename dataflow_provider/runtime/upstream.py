@@ -8,7 +8,7 @@ from dataflow_provider.core.job import Job
 from dataflow_provider.core.masking import Mask
 from dataflow_provider.core.namesakes import stem
 from dataflow_provider.runtime import compat
-from dataflow_provider.runtime.compat_loops import iteration_of, loop_of, xcom_of_previous_iteration
+from dataflow_provider.runtime.compat_loops import iteration_of, loop_of, xcoms_of_previous_iteration
 from dataflow_provider.runtime.xcoms import JOB_KEY
 
 
@@ -41,16 +41,15 @@ def find_launches(context: Any, is_wanted: Callable[[Job], bool]) -> Iterator[La
             yield from (Launch(task, job, task.task_id in before) for job in _jobs_in(stored) if is_wanted(job))
 
 
-def launches_to_come_again(context: Any) -> Iterator[Launch]:
-    """In a loop: what the launches beside the running task, neither before nor after it, made an iteration ago."""
+def launches_of_previous_iteration(context: Any) -> Iterator[Launch]:
+    """In a loop: what its tasks launched an iteration ago, but for those that wait for the running task."""
     if context is None or iteration_of(ti := context["ti"]).number <= 1:
         return
-    in_line = {ti.task_id, *ti.task.get_flat_relative_ids(upstream=True), *ti.task.get_flat_relative_ids()}
-    for task in filter(_is_launch, ti.task.dag.tasks):
-        if task.task_id not in in_line and loop_of(task) == loop_of(ti.task):
-            index = compat.map_index_of(ti) if task.get_needs_expansion() else -1
-            stored = xcom_of_previous_iteration(compat.TaskKey(ti.dag_id, task.task_id, ti.run_id, index), JOB_KEY)
-            yield from (Launch(task, job, is_upstream=False) for job in (_jobs_in(stored) if stored else ()))
+    later = {ti.task_id, *ti.task.get_flat_relative_ids(upstream=False)}
+    for task in filter(_may_launch, ti.task.dag.tasks):
+        if task.task_id not in later and loop_of(task) == loop_of(ti.task):
+            for stored in xcoms_of_previous_iteration(ti, task, JOB_KEY):
+                yield from (Launch(task, job, is_upstream=False) for job in _jobs_in(stored))
 
 
 def nearest_first(task: Any) -> Iterator[Any]:

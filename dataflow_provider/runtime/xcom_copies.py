@@ -15,7 +15,7 @@ from dataflow_provider.core.names import digest
 from dataflow_provider.core.record import Json
 from dataflow_provider.runtime import compat
 from dataflow_provider.runtime.compat_loops import HAS_LOOPS, Iteration, is_refusal_outside_the_loop, iteration_of
-from dataflow_provider.runtime.xcoms import FAILURE_KEY
+from dataflow_provider.runtime.xcoms import FAILURE_KEY, JOB_KEY
 
 log = logging.getLogger(__name__)
 
@@ -26,33 +26,41 @@ def push_with_copy(ti: Any, key: str, value: Any) -> None:
     if not (iteration := iteration_of(ti)).number:
         return
     delete_copy_on_success(ti)
-    task = compat.key_of(ti)
+    task, own = compat.key_of(ti), str(ti.id)
     try:
-        # Each try has its own id. A failure is the last thing pushed, unless a retry policy has rescheduled the try.
-        xcoms = before["xcoms"] if (before := _copy_of(task)).get("id") == str(ti.id) else {}
+        copies = _copies_of(task)
+        xcoms = copies.get(own, {}).get("xcoms", {})
+        # A failure is the last thing that a try pushes, unless a retry policy has rescheduled it.
         xcoms.pop(FAILURE_KEY, None)
-        copy = {"id": str(ti.id), "iteration": iteration, "xcoms": xcoms | {key: value}}
-        description = f"For alerts about {task.dag_id}.{task.task_id}, run {task.run_id}. It goes when that succeeds."
-        Variable.set(_variable(task), json.dumps(copy), description=description)
+        copy = {"iteration": iteration, "xcoms": xcoms | {key: value}}
+        _save(task, _without(copies, iteration) | {own: copy})
     except Exception as error:
         log.warning("Could not save the task's job for its callbacks: %s", error)
 
 
-def read_or_copy(task: compat.TaskKey, key: str, *, is_on_worker: bool = False) -> Any:
-    """As `compat.read_xcom`. Where Airflow refuses that, the XCom of the iteration that pushed last."""
+def read_or_copy(task: compat.TaskKey, key: str, ti: Any, *, is_on_worker: bool = False) -> Any:
+    """As `compat.read_xcom`, or from the copy where Airflow refuses that. `ti` is the callback's own, or None."""
     try:
         return compat.read_xcom(task, key, is_on_worker=is_on_worker)
     except Exception as error:
         if not is_refusal_outside_the_loop(error):
             raise
-    return _copy_of(task).get("xcoms", {}).get(key)
+    return _copy_of(task, ti).get("xcoms", {}).get(key)
 
 
-def copied_iteration(task: compat.TaskKey) -> Iteration:
+def iteration_in_callback(task: compat.TaskKey, ti: Any) -> Iteration:
     """The iteration that `read_or_copy` tells of."""
+    if (iteration := iteration_of(ti)).number or not HAS_LOOPS:
+        return iteration
     with suppress(Exception):
-        return Iteration(*_copy_of(task)["iteration"]) if HAS_LOOPS else Iteration()
-    return Iteration()
+        return Iteration(*_copy_of(task, ti)["iteration"])
+    return iteration
+
+
+def is_taken_up(ti: Any, job_id: str) -> bool:
+    """In a trigger: whether another try of its task has made this job its own."""
+    others = (copy for try_id, copy in _copies_of(compat.key_of(ti)).items() if try_id != str(ti.id))
+    return any(copy["xcoms"].get(JOB_KEY, {}).get("job", {}).get("id") == job_id for copy in others)
 
 
 def delete_copy_on_success(ti: Any) -> None:
@@ -62,12 +70,34 @@ def delete_copy_on_success(ti: Any) -> None:
 
 
 def _delete_copy(context: Any) -> None:
-    if _copy_of(task := compat.key_of(context["ti"])):
-        Variable.delete(_variable(task))
+    if copies := _copies_of(task := compat.key_of(context["ti"])):
+        _save(task, _without(copies, iteration_of(context["ti"])))
 
 
-def _copy_of(task: compat.TaskKey) -> Json:
+def _copy_of(task: compat.TaskKey, ti: Any) -> Json:
+    """That of the callback's own try, if the callback is about this task. Otherwise, that of the last try to push."""
+    copies = _copies_of(task)
+    try_id = str(ti.id) if ti and compat.key_of(ti) == task else next(reversed(copies), "")
+    return dict(copies.get(try_id, {}))
+
+
+def _without(copies: Json, iteration: Iteration) -> Json:
+    return {try_id: copy for try_id, copy in copies.items() if Iteration(*copy["iteration"]).number != iteration.number}
+
+
+def _copies_of(task: compat.TaskKey) -> Json:
+    """For the last try of each iteration, by its id."""
     return dict(json.loads(Variable.get(_variable(task), None) or "{}"))
+
+
+def _save(task: compat.TaskKey, copies: Json) -> None:
+    if copies:
+        description = (
+            f"For alerts about {task.dag_id}.{task.task_id}. It can be deleted once run {task.run_id} has ended."
+        )
+        Variable.set(_variable(task), json.dumps(copies), description=description)
+    else:
+        Variable.delete(_variable(task))
 
 
 def _variable(task: compat.TaskKey) -> str:

@@ -87,6 +87,45 @@ def test_an_earlier_iteration_that_runs_again_goes_by_its_own_state(dataflow, it
     assert states(dataflow) == [end]
 
 
+@deferred_only
+@pytest.mark.parametrize(("later", "told"), [(None, None), ("failed", "failed")], ids=["the next", "one from before"])
+def test_a_trigger_cancels_nothing_for_a_state_that_is_a_later_iterations(dataflow, iterations, later, told):
+    task, _ = iterations(RUNS)
+    task.later_iteration = later
+    task.start()
+
+    task.kill_trigger(told)
+
+    assert states(dataflow) == ["RUNNING"] and task.this_try.lines("only a later iteration's state")
+
+
+@deferred_only
+def test_a_stalled_trigger_leaves_the_job_that_its_iterations_retry_has_taken_up(dataflow, iterations):
+    task, _ = iterations(RUNS, retries=1)
+    task.start()
+    stalled = task.trigger()
+    task.start()
+
+    task.wake_stalled_trigger(stalled, "deferred")
+
+    assert states(dataflow) == ["RUNNING"]
+
+
+@pytest.mark.parametrize("is_cancelled", [True, False])
+def test_after_a_clear_an_iteration_gives_the_holder_of_its_name_time_to_go(dataflow, iterations, is_cancelled):
+    first, second = iterations(AT_ONCE, RUNS, AT_ONCE, poll_interval=10)
+    first.run()
+    holder = die_launching(dataflow, second)
+    first.clear()
+    if is_cancelled:
+        dataflow.after("get", lambda _: holder.set_state("CANCELLED"), job=holder, skip=2)
+
+    result = first.run()
+
+    assert isinstance(result.error, type(None) if is_cancelled else errors.NameTakenError)
+    assert states(dataflow) == (["DONE", "CANCELLED", "DONE"] if is_cancelled else ["DONE", "RUNNING"])
+
+
 @pytest.mark.parametrize("earlier_tries", [0, 1])
 def test_a_rescheduled_try_launches_anew_after_a_failed_job(dataflow, new_task, name, earlier_tries):
     task = new_task(*[FAILS] * (2 + earlier_tries), AT_ONCE, job_name=name, retries=1)

@@ -6,7 +6,7 @@ from dataflow_provider.core import errors
 from dataflow_provider.emulator import Script, Step, Stop
 from tests.launch.support import AT_ONCE, SOON, die_launching, ran_in_turn, states
 from tests.support.drive import Task
-from tests.support.versions import HAS_STATE_STORE
+from tests.support.versions import AIRFLOW
 
 pytestmark = [pytest.mark.slow, pytest.mark.airflow]
 
@@ -24,8 +24,9 @@ def test_running_a_finished_task_again_gives_a_new_job(dataflow, new_task, unkin
         task.writes_left = 0
         assert task.run().died
 
-    if unkind and is_retried and again is Task.make_run_again and name == "sales" and HAS_STATE_STORE:
-        # With no labels and no note, the deleted run's job could be that of the try that died.
+    # Only on Airflow 3.3 does the note of a job that has ended outlive a clear.
+    if unkind and is_retried and name == "sales" and (again is Task.make_run_again or AIRFLOW != (3, 3)):
+        # With no labels and no note, the earlier job could be that of the try that died.
         assert "may be this task's" in str(task.run().error)
         task.clear()
     assert [first, task.run().value["jobId"]] == [job.id for job in dataflow.jobs]

@@ -67,11 +67,12 @@ def test_a_task_that_is_cleared_and_has_failed_by_the_time_its_trigger_asks_has_
 
 @deferred_only
 @pytest.mark.parametrize(("then", "end"), [("running", "RUNNING"), ("failed", "CANCELLING")])
-def test_a_try_that_is_on_its_way_keeps_the_job_unless_it_is_called_off(dataflow, new_task, then, end):
+@pytest.mark.parametrize("first", ["scheduled", "up_for_reschedule"])
+def test_a_try_that_is_on_its_way_keeps_the_job_unless_it_is_called_off(dataflow, new_task, first, then, end):
     task = new_task(RUNS)
     task.start()
 
-    task.kill_trigger("scheduled", then)
+    task.kill_trigger(first, then)
 
     assert states(dataflow) == [end]
 

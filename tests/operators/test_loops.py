@@ -2,10 +2,11 @@
 
 import pytest
 from airflow.models.variable import Variable
-from airflow.providers.common.compat.sdk import DAG, task_group
+from airflow.providers.common.compat.sdk import DAG, chain, task_group
 from airflow.utils.session import create_session
 
 from dataflow_provider.emulator import Script
+from dataflow_provider.hooks import DataflowHook
 from dataflow_provider.notifications import DataflowFailureNotifier
 from dataflow_provider.operators import DataflowGetJobOperator, DataflowLaunchFlexTemplateOperator
 from dataflow_provider.sensors import DataflowJobSensor
@@ -73,14 +74,26 @@ def test_in_the_loop_a_name_means_the_iterations_own_job(dataflow, run_dag):
     assert dataflow.jobs[1].id in str(error) and "KeyError: 'city'" in str(error)
 
 
-def test_a_sensor_beside_the_launch_does_not_pass_on_the_previous_iterations_job(dataflow, run_dag):
+def through_the_hook(loop):
+    DataflowHook().launch_flex_template(TEMPLATE, job_name="sales", validate_only=loop.index == 2)
+
+
+# In the second iteration, none of these has launched when the sensor looks.
+LATE = {"task_id": "launch", "template_spec_path": TEMPLATE, "validate_only": "{{ loop.index == 2 }}"}
+LATE_LAUNCHES = {
+    "plain": lambda: DataflowLaunchFlexTemplateOperator(job_name="sales", **LATE),
+    "mapped": lambda: DataflowLaunchFlexTemplateOperator.partial(**LATE).expand(job_name=["other", "sales"]),
+    "hook": lambda: PythonOperator(task_id="launch", python_callable=through_the_hook),
+}
+
+
+@pytest.mark.parametrize("late_launch", LATE_LAUNCHES.values(), ids=LATE_LAUNCHES)
+def test_a_sensor_does_not_pass_on_the_previous_iterations_job(dataflow, run_dag, late_launch):
     def body():
-        # In the second iteration, the launch has not launched when the sensor looks.
-        first = launch(job_name="sales", validate_only="{{ loop.index == 2 }}")
         sensor = DataflowJobSensor(task_id="wait", job_name="sales", timeout=0.3)
         # `dag.test()` runs one task at a time, so the sensor must not come first.
-        PythonOperator(task_id="pause", python_callable=lambda: None) >> sensor
-        [first, sensor] >> EmptyOperator(task_id="end")
+        chain(*(PythonOperator(task_id=f"pause_{each}", python_callable=lambda: None) for each in "ab"), sensor)
+        [late_launch(), sensor] >> EmptyOperator(task_id="end")
 
     dataflow.add_template(TEMPLATE, DONE)
     with DAG("loop") as dag:
@@ -88,7 +101,22 @@ def test_a_sensor_beside_the_launch_does_not_pass_on_the_previous_iterations_job
 
     [error] = run_dag(dag)["wait"].errors
 
-    assert f"Passed over job sales ({dataflow.jobs[-1].id})" in str(error)
+    [job] = [job for job in dataflow.jobs if job.name == "sales"]
+    assert f"Passed over job sales ({job.id})" in str(error)
+
+
+def test_after_the_loop_a_launchs_output_is_refused_with_a_template_that_works(dataflow, run_dag):
+    dataflow.add_template(TEMPLATE, DONE)
+    with DAG("loop") as dag:
+        twice(launch)
+        whole = DataflowGetJobOperator(task_id="whole", job_id=dag.get_task("launch").output)
+        last = DataflowGetJobOperator(task_id="last", job_id="{{ ti.xcom_pull('launch')[-1] | tojson }}")
+        dag.get_task("launch") >> [whole, last]
+
+    run = run_dag(dag)
+
+    assert "{{ ti.xcom_pull('TASK_ID')[-1] | tojson }}" in str(run["whole"].error)
+    assert run["last"].value["jobId"] == dataflow.jobs[1].id
 
 
 def test_an_alert_names_the_iteration(dataflow, run_dag):

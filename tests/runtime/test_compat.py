@@ -2,14 +2,15 @@
 
 import importlib
 import inspect
+from types import SimpleNamespace
 
 import pytest
-from airflow.providers.common.compat.sdk import DAG, BaseNotifier, BaseOperator, TaskGroup, task
+from airflow.providers.common.compat.sdk import DAG, BaseNotifier, BaseOperator, TaskGroup, task, task_group
 
 from dataflow_provider.links import DataflowJobLink
 from dataflow_provider.operators import DataflowGetJobOperator
-from dataflow_provider.runtime import compat
-from tests.support.versions import AIRFLOW, shown_link
+from dataflow_provider.runtime import compat, compat_loops
+from tests.support.versions import AIRFLOW, needs_loops, shown_link
 
 pytestmark = pytest.mark.airflow
 
@@ -118,6 +119,35 @@ def test_airflow_still_has_the_names_that_tell_a_process_its_role():
     assert callable(supervisor.in_process_api_server)
     if AIRFLOW >= (3, 2):
         assert "_AIRFLOW_PROCESS_CONTEXT" in inspect.getsource(supervisor)
+
+
+@needs_loops
+def test_a_task_in_a_loop_knows_its_iteration_its_own_state_and_the_previous_xcom(run_dag):
+    seen = []
+
+    @task
+    def probe(*, ti=None, loop=None):
+        ti.xcom_push(key="key", value=loop.index)
+        previous = compat_loops.xcoms_of_previous_iteration(ti, ti.task, "key") if loop.index > 1 else []
+        ended = ti.get_task_breadcrumbs(ti.dag_id, ti.run_id)
+        first = SimpleNamespace(
+            **{name: getattr(ti, name) for name in ("dag_id", "run_id", "task_id", "region_id", "loop")}
+        )
+        first.region_index, first.get_task_breadcrumbs = 1, lambda *_: ended
+        states = [compat_loops.running_task_state(each, "failed") for each in (ti, first)]
+        seen.append((compat_loops.iteration_of(ti)[:2], compat_loops.loop_of(ti.task), previous, states))
+
+    @task
+    def after(ti=None):
+        with pytest.raises(Exception, match="loop producer") as refused:
+            compat.read_xcom(compat.TaskKey(ti.dag_id, "body.probe", ti.run_id, -1), "key")
+        seen.append(compat_loops.is_refusal_outside_the_loop(refused.value))
+
+    with DAG("probe") as dag:
+        task_group(group_id="body")(lambda: probe()).loop(max_iterations=2) >> after()
+
+    assert run_dag(dag).state == "success"
+    assert seen == [((1, 1), "body", [], ["running", "running"]), ((2, 1), "body", [1], ["running", "success"]), True]
 
 
 def test_each_level_of_default_args_is_seen():

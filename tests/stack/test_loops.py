@@ -22,6 +22,15 @@ def test_a_dags_alert_has_the_cause_and_the_job_of_the_iteration_that_failed(sta
         assert f"/tasks/launch?region_id={launch.task.details()['region_id']}&region_index=2" in alert
 
 
+def test_a_dags_alert_does_not_blame_the_job_of_an_earlier_try(stack):
+    with open_launch(stack) as launch, webhook() as (url, alerts):
+        launch.start(Script.fails("KeyError: 'city'"), dag_id="loop_with_the_hook", iteration=1, webhook=url)
+
+        [alert] = launch.until(lambda: alerts, "the alert")
+
+        assert launch.states() == ["FAILED"] and "KeyError" not in alert and "loop_with_the_hook.launch" in alert
+
+
 def test_the_job_of_an_iteration_whose_last_worker_dies_is_cancelled(stack):
     with open_launch(stack) as launch, webhook() as (url, _):
         scripts = Script.holds("DONE"), Script.holds("RUNNING")

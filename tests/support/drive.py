@@ -165,6 +165,7 @@ class Task:
         """Be deferred, as another release left the task."""
         self.this_try, self.is_dead, self._state = Try(xcoms=xcoms, triggers=[trigger]), False, "deferred"
         self._classpath, self._method, self._is_archived = classpath, "resume", False
+        self._id_of_deferred_try = self._try_id
 
     def finish(self):
         while not self.this_try.is_over:
@@ -195,7 +196,7 @@ class Task:
         except TaskDeferred as deferral:
             self._state = "deferred" if self._state == "running" else self._state
             self._classpath, kwargs = _stored(deferral.trigger.serialize())
-            self._method = deferral.method_name
+            self._method, self._id_of_deferred_try = deferral.method_name, self._try_id
             this_try.triggers.append(kwargs)
             if not self.is_dead:
                 return this_try
@@ -214,9 +215,15 @@ class Task:
     def kill_trigger(self, state, *later):
         """Airflow takes the trigger away, and the task is in `state` by then. An exception is no answer."""
         self._state, self._later_states = state, list(later)
-        self._is_archived |= state is None and AIRFLOW >= (3, 4)
+        self._is_archived |= state is None and AIRFLOW >= (3, 4) and not self.iteration
         with self._airflow():
             clock.run(triggerer.stop(self.trigger(), is_moved=False))
+
+    def wake_stalled_trigger(self, old_trigger, state):
+        """A triggerer that stalled during an earlier try hears that this trigger of that try is gone."""
+        self._state, self._is_archived = state, AIRFLOW >= (3, 4)
+        with self._airflow():
+            clock.run(triggerer.stop(old_trigger, is_moved=False))
 
     def move_trigger(self):
         """Another triggerer has taken the trigger over, and the first now hears of it."""
@@ -250,9 +257,13 @@ class Task:
     def trigger(self):
         """The deferred try's trigger, as a triggerer builds it."""
         trigger = pkgutil.resolve_name(self._classpath)(**self.this_try.triggers[-1])
-        ti = SimpleNamespace(**self._identity, try_number=self.try_number)
+        ti = SimpleNamespace(**self._identity, try_number=self.try_number, id=self._id_of_deferred_try)
         setattr(trigger, "_task_instance" if AIRFLOW >= (3, 3) else "task_instance", ti)
         return self._logging(trigger)
+
+    @property
+    def _try_id(self):
+        return f"{self.iteration}-{self._trajectory}-{self.try_number}"
 
     def _logging(self, owner):
         def record(message, *args, **_):
@@ -297,7 +308,7 @@ class Task:
             crumb = {"task_id": ti.task_id, **place}
             vars(ti).update(
                 place,
-                id=f"{self._trajectory}-{self.try_number}",
+                id=self._try_id,
                 loop=SimpleNamespace(index=self.iteration, trajectory=self._trajectory),
                 get_task_breadcrumbs=lambda *_: [crumb | {"state": self._state}] * (self._state in _ENDED),
             )
