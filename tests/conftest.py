@@ -28,11 +28,11 @@ def pytest_collection_modifyitems(config, items):
     if not config.getoption("--cross"):
         _pair_axes(items)
     for item in items:
-        is_stack = item.get_closest_marker("stack")
-        if is_stack:
-            item.add_marker(pytest.mark.xdist_group("stack"))
-        if (is_stack or "airflow_database" in item.fixturenames) and not item.get_closest_marker("alike"):
-            item.add_marker(pytest.mark.airflow)
+        if (is_stack := item.get_closest_marker("stack")) or "airflow_database" in item.fixturenames:
+            # Each group has one process, as it takes seconds to set up.
+            item.add_marker(pytest.mark.xdist_group("stack" if is_stack else "database"))
+            if not item.get_closest_marker("alike"):
+                item.add_marker(pytest.mark.airflow)
     # One Airflow stack at a time: all on one worker, and the shared one last, since it stays up.
     items.sort(key=lambda item: ("stack" in item.fixturenames, _side_by_side(item)))
 

@@ -10,7 +10,7 @@ from dataflow_provider.runtime.compat_loops import running_task_state
 from dataflow_provider.runtime.stored import Clear
 from dataflow_provider.runtime.task_run import Suspended, TaskRun
 
-# Airflow kills the worker about five seconds after its signal.
+# Airflow 3.1 to 3.3 kill the worker five seconds after their signal.
 _HANDLER_SECONDS = 3
 
 

@@ -95,7 +95,8 @@ def test_a_crash_at_any_write_to_airflow_leaves_one_job(dataflow, new_task, stra
         task.writes_left = None
         return result
 
-    assert crash_everywhere(dataflow, new_task, crash, strategy) > 3
+    # The last round retries a try that has done all its work, as a crash at any key of the result would.
+    assert crash_everywhere(dataflow, new_task, crash, strategy, do_xcom_push=False) > 3
 
 
 @each_kind
