@@ -1,4 +1,4 @@
-"""A backfill of 40 days against a quota of 5, on Celery workers with one triggerer and with two. It has no faults."""
+"""A backfill of 40 days against a quota of 5, on Celery workers and two triggerers. It has no faults."""
 
 import sys
 from datetime import timedelta
@@ -14,24 +14,17 @@ QUOTA, JOB_SECONDS = 5, 15
 
 
 def rows(folder):
-    for triggerers, name in (1, "One triggerer"), (2, "Two triggerers"):
-        with Emulator(folder, max_active_jobs=QUOTA, launches_per_minute=None) as dataflow:
-            dataflow.add_template("gs://shop/templates/report.json", Script.succeeds(seconds=JOB_SECONDS))
-            _run(dataflow, triggerers)
-            jobs = dataflow.jobs
-            assert len(jobs) == LAUNCHES
-            total = max(job.history[-1].time for job in jobs) - jobs[0].created
-            yield Row(f"{name}: total time", RATIO, total / timedelta(seconds=LAUNCHES / QUOTA * JOB_SECONDS))
-            yield Row(f"{name}: launch requests a job", RATIO, len(dataflow.calls("launch")) / LAUNCHES)
-            yield Row(f"{name}: all requests", COUNT, len(dataflow.requests))
-            yield Row(f"{name}: start order", RATIO, record.order_of(jobs))
-
-
-def _run(dataflow, triggerers):
-    connection = {"AIRFLOW_CONN_DATAFLOW_DEFAULT": dataflow.connection()}
-    with celery_stack(backfill.DAGS, connection, triggerers=triggerers) as stack:
-        stack.wait_for(lambda: "weekdays" in stack.api.dag_ids(), "the DAG to be parsed")
-        stack.backfill("weekdays", FIRST_DAY, LAST_DAY, LAUNCHES)
-        stack.wait_for(lambda: len(stack.tasks(state="success")) == LAUNCHES, "the backfill", timeout=900, every=5)
-        print(work := stack.work_done(), file=sys.stderr)
-        assert all(work.values()), "A worker or a triggerer had no work."
+    with Emulator(folder, max_active_jobs=QUOTA, launches_per_minute=None) as dataflow:
+        dataflow.add_template("gs://shop/templates/report.json", Script.succeeds(seconds=JOB_SECONDS))
+        with celery_stack(backfill.DAGS, {"AIRFLOW_CONN_DATAFLOW_DEFAULT": dataflow.connection()}) as stack:
+            stack.wait_for(lambda: "weekdays" in stack.api.dag_ids(), "the DAG to be parsed")
+            stack.backfill("weekdays", FIRST_DAY, LAST_DAY, LAUNCHES)
+            stack.wait_for(lambda: len(stack.tasks(state="success")) == LAUNCHES, "the backfill", timeout=900, every=5)
+            print(work := stack.work_done(), file=sys.stderr)
+        jobs = dataflow.jobs
+        assert len(jobs) == LAUNCHES and all(work.values())
+        total = max(job.history[-1].time for job in jobs) - jobs[0].created
+        yield Row("Total time against the ideal", RATIO, total / timedelta(seconds=LAUNCHES / QUOTA * JOB_SECONDS))
+        yield Row("Launch requests a job", RATIO, len(dataflow.calls("launch")) / LAUNCHES)
+        yield Row("All requests", COUNT, len(dataflow.requests))
+        yield Row("Start order against date order", RATIO, record.order_of(jobs))

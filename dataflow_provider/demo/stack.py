@@ -138,7 +138,7 @@ class AirflowStack:
                 raise StackError("\n".join(errors))
             return dag_id in self.api.dag_ids(dag_id)
 
-        self.wait_for(is_parsed, f"the DAG {dag_id} to be parsed")
+        self.wait_for(is_parsed, f"the DAG {dag_id} to be parsed", every=1)
         return self.api.trigger(dag_id, conf, run_id)
 
     def wait_for(self, condition: Callable[[], T | None], what: str, timeout: float = 180, every: float = 0.25) -> T:

@@ -10,7 +10,7 @@ from tests.stack import matrix
 from tests.stack.cases import PHASES
 from tests.stack.quick_airflow import quick_airflow
 
-AT_ONCE = 10
+AT_ONCE = 12
 
 
 def run(logs, *, unkind):

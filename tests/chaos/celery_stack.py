@@ -1,4 +1,4 @@
-"""Airflow as large teams deploy it: PostgreSQL, Redis, Celery workers that share no folder, and several triggerers."""
+"""Airflow as large teams deploy it: PostgreSQL, Redis, Celery workers that share no folder, and two triggerers."""
 
 import re
 from collections import Counter
@@ -9,7 +9,7 @@ from tests.chaos.servers import postgres, redis
 
 
 @contextmanager
-def celery_stack(dags_folder, env, *, triggerers=2):
+def celery_stack(dags_folder, env):
     with postgres() as database_url, redis() as broker_url:
         settings = {
             "AIRFLOW__CORE__EXECUTOR": "CeleryExecutor",
@@ -21,22 +21,20 @@ def celery_stack(dags_folder, env, *, triggerers=2):
             # In a container, the tests are root.
             "C_FORCE_ROOT": "1",
         }
-        with CeleryStack(dags_folder, triggerers, database_url=database_url, env=settings | env) as stack:
+        with CeleryStack(dags_folder, database_url=database_url, env=settings | env) as stack:
             yield stack
 
 
 class CeleryStack(AirflowStack):
-    workers = ("worker-1", "worker-2")
-
-    def __init__(self, dags_folder, triggerers, **options):
-        super().__init__(dags_folder, **options)
-        self.triggerers = [f"triggerer-{number + 1}" for number in range(triggerers)]
-        worker = "celery worker --skip-serve-logs --concurrency 3 --celery-hostname"
-        self.components = {
-            **{name: command for name, command in COMPONENTS.items() if name != "triggerer"},
-            **dict.fromkeys(self.triggerers, COMPONENTS["triggerer"]),
-            **{name: f"{worker} {name}@localhost" for name in self.workers},
+    workers, triggerers = ("worker-1", "worker-2"), ("triggerer-1", "triggerer-2")
+    components = (
+        {name: command for name, command in COMPONENTS.items() if name != "triggerer"}
+        | dict.fromkeys(triggerers, COMPONENTS["triggerer"])
+        | {
+            name: f"celery worker --skip-serve-logs --concurrency 3 --celery-hostname {name}@localhost"
+            for name in workers
         }
+    )
 
     def environment_of(self, name):
         """Each worker and triggerer has its own home, as on a machine of its own."""

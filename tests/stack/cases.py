@@ -192,10 +192,5 @@ class Case(Launch):
         """Those that the task launched, less any that only stood for a refusal."""
         return [job for job in self.dataflow.jobs if job.kind and not job.over_quota]
 
-    def log(self):
-        """From the files, which outlive a deleted run."""
-        files = sorted(self.stack.home.glob(f"logs/dag_id={self.id}/*/task_id=launch/**/*.log"))
-        return "\n".join(file.read_text() for file in files)
-
     def describe(self):
         return f"Jobs: {[(job.name, job.state) for job in self.dataflow.jobs]}\n{self.log()[-12_000:]}"

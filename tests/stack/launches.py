@@ -67,17 +67,9 @@ class Launch:
         return self.task.state()
 
     def log(self):
-        tries = range(1, self.task.details()["try_number"] + 1)
-        return "\n".join(line for number in tries for line in self._log_of(number))
-
-    def _log_of(self, try_number):
-        """Airflow can count a try and have no record of it."""
-        try:
-            return self.task.log(try_number)
-        except RuntimeError as error:
-            if "TaskInstance not found" not in str(error):
-                raise
-            return []
+        """From the files, which outlive a deleted run, and cost the API server nothing."""
+        files = sorted(self.stack.home.glob(f"logs/*/run_id={self.id}/task_id=launch/**/*.log"))
+        return "\n".join(file.read_text() for file in files)
 
     def retries_spent(self):
         """Less those that Airflow takes by mistake, when a deferral ends before its worker has reported."""
