@@ -21,6 +21,7 @@ from dataflow_provider.diagnostics.report import Evidence, describe
 from dataflow_provider.hooks import DataflowHook
 from dataflow_provider.runtime import compat, google_link, upstream
 from dataflow_provider.runtime.compat import TaskKey
+from dataflow_provider.runtime.task_state import outage_before_clear
 from dataflow_provider.runtime.xcom_copies import iteration_in_callback, read_or_copy
 from dataflow_provider.runtime.xcoms import FAILURE_KEY, JOB_KEY, OUTAGE_KEY
 
@@ -162,7 +163,10 @@ def _with_outages(context: Any, failure: Failure) -> Failure:
         states = _task_states(context) if deploys else {}
         stranded = [task for task, state in states.items() if task[0] in deploys and state not in _UNDER_WAY]
         for task_id, index in stranded[:_MOST_TASKS_TRIED]:
-            outage = _read_xcom(context, TaskKey(dag.dag_id, task_id, context["run_id"], index), OUTAGE_KEY)
+            key = TaskKey(dag.dag_id, task_id, context["run_id"], index)
+            outage = _read_xcom(context, key, OUTAGE_KEY)
+            if outage is None and states[task_id, index] != "success":
+                outage = outage_before_clear(key)
             if outage and outage not in failure.aftermath:
                 failure = failure.model_copy(update={"aftermath": f"{failure.aftermath} {outage}".strip()})
     return failure

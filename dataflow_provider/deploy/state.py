@@ -15,8 +15,6 @@ from dataflow_provider.launch.ownership import Ownership
 from dataflow_provider.runtime.stored import Deployed, DeployedJob, Handover, Rollback
 from dataflow_provider.runtime.task_run import TaskRun
 from dataflow_provider.runtime.task_try import TryLabel
-from dataflow_provider.runtime.xcom_copies import push_with_copy
-from dataflow_provider.runtime.xcoms import OUTAGE_KEY
 
 _MOST_ROLLED_BACK = 10
 _OUTAGE = (
@@ -177,7 +175,6 @@ class DeployState:
         outage = _OUTAGE.format(name=self.name) if is_out else ""
         if outage != self._progress.outage:
             self._progress.outage = outage
-            if self._run.context is not None:
-                push_with_copy(self._run.context["ti"], OUTAGE_KEY, outage)
+            self._run.state.save_outage(outage)
             if is_out and self.handover.job_id:
                 self._run.log.warning("%s", outage)

@@ -57,6 +57,8 @@ CALLS_TRIGGER_ON_KILL = AIRFLOW >= (3, 3)
 ENFORCES_TIMEOUT_WHILE_DEFERRED = AIRFLOW < (3, 0)
 # Unless the clear is given `keep_task_state`.
 CLEAR_DELETES_TASK_STATE = AIRFLOW >= (3, 4)
+# Earlier versions keep them until the next try starts.
+CLEAR_HIDES_XCOMS = AIRFLOW >= (3, 4)
 # Airflow 3 stores the address of each of a task's links in XCom.
 STORES_LINKS = AIRFLOW >= (3, 0)
 # The scheduler fails a task that it queues again before it has seen the task's last worker exit.

@@ -17,7 +17,7 @@ from dataflow_provider.core.times import now
 from dataflow_provider.runtime import compat
 from dataflow_provider.runtime.stored import Clear, Deployed, Handover, PendingLaunch, Poke, Progress, Stopping
 from dataflow_provider.runtime.task_try import TaskTry
-from dataflow_provider.runtime.xcom_copies import read_or_copy
+from dataflow_provider.runtime.xcom_copies import push_with_copy, read_or_copy
 from dataflow_provider.runtime.xcoms import JOB_KEY, OUTAGE_KEY
 from dataflow_provider.waiting.message_cursor import MessageCursor
 
@@ -155,6 +155,19 @@ class TaskState:
                 description = f"The Dataflow job that was deployed as {name} in {place}."
                 Variable.set(self._deployed_key(place, name), json.dumps(deployed.to_json()), description=description)
 
+    def save_outage(self, outage: str) -> None:
+        """Keep for the alert what a deploy has left, or "". It must outlive a clear after which no try runs."""
+        if self._context is None:
+            return
+        push_with_copy(ti := self._context["ti"], OUTAGE_KEY, outage)
+        if compat.CLEAR_HIDES_XCOMS:
+            with _asking_airflow("save that the stream is down"):
+                if outage:
+                    stored = json.dumps({"runId": ti.run_id, "outage": outage})
+                    Variable.set(_outage_variable(compat.key_of(ti)), stored, description=outage)
+                else:
+                    Variable.delete(_outage_variable(compat.key_of(ti)))
+
     def airflow_id(self) -> str:
         """The random id of this Airflow. If it is lost, earlier jobs count as another Airflow's, and are left alone."""
         fresh = uuid.uuid4().hex
@@ -195,6 +208,17 @@ class TaskState:
 
     def _deployed_key(self, place: Place, name: str) -> str:
         return f"dataflow_deployed_{digest(*place, name, compat.team_of(self._context))}"
+
+
+def outage_before_clear(task: compat.TaskKey) -> str:
+    """What `TaskState.save_outage` last saved in this run, where Airflow hides the XComs of a cleared task."""
+    stored = json.loads(Variable.get(_outage_variable(task), None) or "{}") if compat.CLEAR_HIDES_XCOMS else {}
+    return str(stored["outage"]) if stored.get("runId") == task.run_id else ""
+
+
+def _outage_variable(task: compat.TaskKey) -> str:
+    """One for all the task's runs, as a stream that stays down fails a run every few minutes."""
+    return f"dataflow_outage_{digest(task.dag_id, task.task_id, task.map_index)}"
 
 
 def progress_from_xcom(ti: Any) -> Progress:

@@ -1,6 +1,7 @@
 """Run the backfill and the matrix of actions, under both readings of Dataflow. Exit with 1 unless all pass."""
 
 import argparse
+import logging
 import signal
 import sys
 import time
@@ -30,6 +31,7 @@ def main():
         parser.error(f"DAYS must be from {fewest} to {most}, not {options.days}")
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the servers are stopped
+    logging.getLogger("uvicorn.error").setLevel(logging.WARNING)  # Or each emulator announces itself.
     runs = product([options.part] if options.part else PARTS, [options.reading] if options.reading else READINGS)
     verdicts = [run(part, reading, options) for part, reading in runs]
     print(f"{'Passed' if all(verdicts) else 'FAILED'} with SEED={options.seed}.")

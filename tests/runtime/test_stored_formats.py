@@ -14,7 +14,7 @@ from dataflow_provider.operators import DataflowDeployStreamingJobOperator, Data
 from dataflow_provider.sensors import DataflowJobSensor, DataflowMetricSensor
 from dataflow_provider.waiting.conditions import Condition
 from tests.support.drive import Task, fire
-from tests.support.versions import PythonOperator
+from tests.support.versions import AIRFLOW, PythonOperator, needs_loops
 
 pytestmark = [pytest.mark.usefixtures("clock"), pytest.mark.airflow]
 
@@ -47,6 +47,9 @@ JOB = {
     "labels": LABELS,
 }
 NOTE_KEY = "dataflow_launch_2b605b97f24796186071"
+RUNNING_KEY = "dataflow_running_5a9c19f7175b944f43c6"
+XCOMS_KEY = "dataflow_xcoms_0d75b80d2b24a43decff"
+ITERATION_LABELS = ("59456dd3a4faf9dcff6c", "65d08e96e1ec85b3263c-2-1")
 NOTE = {
     "series": "f0d7c93ed12e9624bfcf-2",
     "tryNumber": 1,
@@ -378,3 +381,28 @@ def test_a_stored_handover_tells_of_a_drain_that_was_cancelled(dataflow, kept_in
         result = task.start("resume", event=EVENT | {"progress": DEPLOY_PROGRESS | {"handover": handover}})
 
     assert "buffered data may be lost" in str(result.error)
+
+
+@pytest.mark.skipif(AIRFLOW == (3, 3), reason="The task state store keeps the note")
+def test_a_stored_job_that_was_left_running_is_ended_after_a_clear(dataflow):
+    dataflow.add_template(TEMPLATE, Script.succeeds())
+    job = dataflow.add_job("another-name")
+    task = the_task(tries_so_far=1)
+    task.store.variables[RUNNING_KEY] = {NOTE_KEY: NOTE | {"jobId": job.id}}
+    task.clear()
+
+    assert task.run().value["jobId"] == dataflow.jobs[1].id and job.state == "JOB_STATE_CANCELLED"
+
+
+@needs_loops
+def test_an_iteration_still_writes_its_labels_and_the_copy_of_its_xcoms(dataflow):
+    dataflow.add_template(TEMPLATE, Script.succeeds())
+    task = the_task()
+    task.iteration = 2
+
+    task.run()
+
+    [job], [[try_id, copy]] = dataflow.jobs, json.loads(task.variables[XCOMS_KEY]).items()
+    assert (job.labels["airflow-owner"], job.labels["airflow-launch"]) == ITERATION_LABELS
+    assert (try_id, copy["iteration"]) == ("2-1-1", [2, 1, "region_id=region-1&region_index=2"])
+    assert copy["xcoms"]["dataflow_job"]["job"]["id"] == job.id

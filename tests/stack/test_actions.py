@@ -20,3 +20,7 @@ PHASES = {
 @pytest.mark.parametrize("name", matrix.ACTIONS)
 def test_action(stack, name):
     matrix.play(stack, name, PHASES.get(name, "running"), unkind=True)
+
+
+def test_the_alert_tells_of_a_stream_that_a_cleared_deploy_has_left_down(stack):
+    matrix.play(stack, "clear_with_an_upstream_that_then_fails", "draining", unkind=True)
