@@ -150,11 +150,9 @@ def _of_the_name(
     run: TaskRun, choice: JobChoice, launches: Iterable[upstream.Launch]
 ) -> Iterator[tuple[upstream.Launch, Job]]:
     """The launches of the name in the task's region, each with its job as it is now."""
+    names = (choice.name, fitted_job_name(choice.name))
     for launch in launches:
-        if launch.job.place == run.place and {launch.job.name, launch.name} & {
-            choice.name,
-            fitted_job_name(choice.name),
-        }:
+        if launch.job.place == run.place and (launch.job.name in names or launch.name in names):
             yield launch, read_about(run, launch.job, functools.partial(DataflowClient.get_job, job=launch.job))
 
 
