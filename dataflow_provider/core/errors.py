@@ -132,6 +132,10 @@ class StagingError(ProgramError):
     """A Python file could not be staged as a template, so there is no job."""
 
 
+class InterpreterError(StagingError):
+    """The interpreter or the requirements could not be had, whatever the Python file holds."""
+
+
 class WaitTimeoutError(DataflowError):
     """`timeout` ran out."""
 

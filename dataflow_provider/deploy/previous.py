@@ -37,6 +37,11 @@ def why_no_way_back(run: TaskRun, arguments: DeployArguments, previous: Release 
 
 def is_for_good(error: errors.DataflowError) -> bool:
     """Whether the error is the release's own, as opposed to an outage or a missing role, which can be mended."""
+    failure = error.failure
+    if isinstance(error, errors.InterpreterError) or (
+        failure and (failure.retry == "helps" or failure.kind == "timeout")
+    ):
+        return False
     kinds = (errors.RejectedError, errors.NotFoundError, errors.InvalidInputError, errors.StagingError)
     # The base class stands for a local file that cannot be read.
     return isinstance(error, kinds) or type(error) is errors.DataflowError

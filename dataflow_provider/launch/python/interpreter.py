@@ -12,7 +12,7 @@ from datetime import timedelta
 from pathlib import Path
 from typing import IO
 
-from dataflow_provider.core.errors import StagingError
+from dataflow_provider.core.errors import InterpreterError
 from dataflow_provider.core.names import digest
 from dataflow_provider.launch.files import local_files
 from dataflow_provider.launch.python.failures import Explainer
@@ -28,7 +28,7 @@ _KEPT_UNUSED = timedelta(days=35)
 def interpreter_for(run: TaskRun, source: PythonFile, explainer: Explainer) -> Iterator[str]:
     """The interpreter's path. An environment that was built for it is not deleted during this block."""
     if not (found := shutil.which(Path(source.python or sys.executable).expanduser())):
-        raise StagingError(
+        raise InterpreterError(
             f"python is {source.python}, and this worker has no such program. Give the path of an interpreter, such "
             "as /opt/beam/bin/python."
         )
@@ -50,7 +50,7 @@ def interpreter_for(run: TaskRun, source: PythonFile, explainer: Explainer) -> I
                     _build(run, python, source, folder, explainer)
             os.utime(folder)
         except OSError as error:
-            raise StagingError(
+            raise InterpreterError(
                 f"Could not build an environment in {cache}: {error.strerror}. On workers, set XDG_CACHE_HOME to a "
                 "folder that can be written."
             ) from None
@@ -86,7 +86,7 @@ def _lock(run: TaskRun, file: IO[str], kind: int, limit: timedelta) -> None:
         except BlockingIOError:
             if run.killed.wait(0.2):
                 break
-    raise StagingError("Another task was still installing the same requirements. Raise staging_timeout, or retry.")
+    raise InterpreterError("Another task was still installing the same requirements. Raise staging_timeout, or retry.")
 
 
 def _build(run: TaskRun, python: str, source: PythonFile, folder: Path, explainer: Explainer) -> None:
@@ -104,7 +104,7 @@ def _build(run: TaskRun, python: str, source: PythonFile, folder: Path, explaine
         variables = {"PIP_DISABLE_PIP_VERSION_CHECK": "1", "PIP_USER": "0", "PYTHONPATH": ""}
         given = "\n".join(source.requirements).encode()
         if (ended := run_process(run, command, source.time_limit, variables, given=given)).status != 0:
-            raise explainer.error(StagingError, "The requirements could not be installed.", ended)
+            raise explainer.error(InterpreterError, "The requirements could not be installed.", ended)
     (folder / "complete").touch()
 
 

@@ -143,6 +143,21 @@ def test_a_template_replaces_a_file_that_its_arguments_could_not_stage(dataflow,
     assert result.value["action"] == "replaced" and result.lines("cannot be launched: temp_location is required")
 
 
+@pytest.mark.parametrize("trouble", [{"python": "/no/such/python"}, {"staging_timeout": 0.001}], ids=["python", "slow"])
+def test_a_workers_passing_trouble_does_not_cost_the_way_back(dataflow, deploy, tmp_path, trouble):
+    scripts = Script.streams(), Script.fails("Boom", streaming=True, works=False), Script.streams()
+    dataflow.add_template(f"{TEMP}/*", *scripts)
+    (before := tmp_path / "before.py").write_text(STREAMS)
+    (first := deploy(py_file=str(before))).run()
+    task = deploy(rollback_to="previous", run_id="later", variables=first.variables, retries=1)
+    usual, task.arguments = task.arguments, task.arguments | trouble
+
+    assert not task.run().is_final and not dataflow.calls("stop")
+
+    task.arguments = usual
+    assert f"serves now, from {before}" in str(task.run().error)
+
+
 @pytest.mark.parametrize("rules", ["MOST = 1", "MOST = 2"], ids=["same", "changed"])
 def test_the_previous_file_is_launched_again_unless_one_of_its_modules_has_changed(dataflow, deploy, tmp_path, rules):
     dataflow.add_template(
