@@ -10,7 +10,7 @@ from dataflow_provider.api.find import last_ended
 from dataflow_provider.checks.arguments import HealthCheckArguments
 from dataflow_provider.checks.health import Health, first_pages, read_health, stability_of
 from dataflow_provider.core import states
-from dataflow_provider.core.errors import JobError, JobNotReadyError
+from dataflow_provider.core.errors import DataflowError, JobError, JobNotReadyError
 from dataflow_provider.core.job import Job
 from dataflow_provider.core.names import fitted_job_name
 from dataflow_provider.core.namesakes import stem
@@ -51,7 +51,12 @@ def _template_of(run: TaskRun, job: Job, given_name: str) -> str:
     names = [fitted_job_name(given_name)] if given_name else []
     names += [job.name, stem(job.name)]
     records = (run.state.load_deployed(run.place, name) for name in dict.fromkeys(names))
-    return next((deployed.template_of(job) for deployed in records if job.id in deployed.jobs), "")
+    try:
+        return next((deployed.template_of(job) for deployed in records if job.id in deployed.jobs), "")
+    except DataflowError as error:
+        # The verdict does not rest on it.
+        run.log.warning("The result names no template, as Airflow's Variables cannot be read: %s", error.__cause__)
+        return ""
 
 
 def _judge_unhealthy(run: TaskRun, job: Job, health: Health) -> NoReturn:

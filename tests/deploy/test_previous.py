@@ -153,6 +153,16 @@ def test_a_health_check_names_the_template_that_serves(dataflow, release):
     assert [check.run().value["template"] for check in checks] == [V2, V2, ""]
 
 
+def test_a_healthy_job_passes_its_check_by_id_while_variables_cannot_be_read(dataflow, release):
+    (task := release(V1)).run()
+    check = Task(DataflowHealthCheckOperator, variables=task.variables, job_id=dataflow.jobs[0].id)
+    check.store.fails = lambda key: key.startswith(("dataflow_deploy", "dataflow_probe"))
+
+    result = check.run()
+
+    assert result.value["template"] == "" and result.lines("The result names no template")
+
+
 def test_outside_a_task_a_hook_remembers_its_own_releases(dataflow, clock):
     dataflow.add_template(V1, streams())
     dataflow.add_template(V2, broken())
