@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import functools
-import time
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import AbstractAsyncContextManager, suppress
 from typing import TYPE_CHECKING, Any, TypeVar
 from weakref import WeakKeyDictionary
@@ -144,15 +143,10 @@ class DataflowTrigger(BaseTrigger):
 
     async def cleanup(self) -> None:
         """Stay for a while, through Airflow's repeated cancels, so that the task's log tells of the job."""
-        leave_at = time.monotonic() + _CLEANUP_SECONDS
-        while self._cancelling and not self._cancelling.done() and (left := leave_at - time.monotonic()) > 0:
-            with suppress(asyncio.CancelledError):
-                await asyncio.wait([self._cancelling], timeout=left)
+        if self._cancelling:
+            await _through_cancels(asyncio.wait([self._cancelling], timeout=_CLEANUP_SECONDS))
         if self.trigger_id is not None and (self._cancelling or self.progress.get("outage")):
-            reading = asyncio.ensure_future(asyncio.sleep(_LAST_LINES_SECONDS))
-            while not reading.done():
-                with suppress(asyncio.CancelledError):
-                    await asyncio.shield(reading)
+            await _through_cancels(asyncio.sleep(_LAST_LINES_SECONDS))
 
     async def _cancel_if_unwanted(self) -> None:
         if await self._is_cleared_iteration() or await self._is_unwanted():
@@ -239,6 +233,14 @@ class DataflowTrigger(BaseTrigger):
 
     def _client(self, poller: SharedPoller) -> DataflowClient:
         return DataflowClient(poller.transport, request_timeout=self.request_timeout)
+
+
+async def _through_cancels(work: Awaitable[object]) -> None:
+    """Await `work` to its end, however often the calling task is cancelled."""
+    task = asyncio.ensure_future(work)
+    while not task.done():
+        with suppress(asyncio.CancelledError):
+            await asyncio.shield(task)
 
 
 def _build_schemas() -> None:
