@@ -8,7 +8,8 @@ from benchmarks import measured, services
 from benchmarks.table import COUNT, MS, Row
 from dataflow_provider.emulator import Script
 
-REPEATS = 3
+REPEATS = 9
+SIDES = ("ours", "drop_in", "theirs")
 
 
 def rows(folder):
@@ -24,19 +25,18 @@ def rows(folder):
 async def _measure(folder):
     async with services.dataflow_on_loopback(folder) as service:
         service.dataflow.add_template("gs://shop/sales.json", Script.holds("QUEUED"))
-        environment = service.environment
-        return [
-            [await _median(module, side, environment) for side in ("ours", "drop_in", "theirs")] for module in _MODULES
-        ]
+        return [await _medians(module, service.environment) for module in ("imports", "launch")]
 
 
-_MODULES = ("imports", "launch")
+async def _medians(module, environment):
+    # The sides take turns, so that a busy minute falls on all of them. The first turn writes the bytecode.
+    _, *turns = [[await _report(module, side, environment) for side in SIDES] for _ in range(1 + REPEATS)]
+    return [
+        reports[-1] | {"ms": 1000 * statistics.median(report["cpu"] for report in reports)}
+        for reports in zip(*turns, strict=True)
+    ]
 
 
-async def _median(module, side, environment):
-    reports = []
-    for _ in range(1 + REPEATS):
-        output, _ = await (await measured.start(module, side, **environment)).communicate()
-        reports.append(json.loads(output.splitlines()[-1]))
-    # The first writes the bytecode.
-    return reports[-1] | {"ms": 1000 * statistics.median(report["cpu"] for report in reports[1:])}
+async def _report(module, side, environment):
+    output, _ = await (await measured.start(module, side, **environment)).communicate()
+    return json.loads(output.splitlines()[-1])
