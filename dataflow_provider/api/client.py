@@ -35,7 +35,7 @@ _LOG_PAGE_SIZE = 200
 _CLOCK_ERROR = timedelta(seconds=2)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
 class DataflowClient:
     """Async. A worker calls it through `run_blocking`."""
 

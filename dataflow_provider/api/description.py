@@ -9,15 +9,15 @@ from dataflow_provider.core.masking import with_variables
 from dataflow_provider.core.record import Json
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Description:
     # The pipeline's options that are text. The launch's parameters are among them.
-    options: dict[str, str] = field(default_factory=dict, repr=False)
+    options: dict[str, str] = field(default_factory=dict)
     # Experiments and service options, which Dataflow takes for the same purposes.
     experiments: tuple[str, ...] = ()
     is_flexrs: bool = False
     has_resource_based_billing: bool = False
-    transforms: tuple[Json, ...] = field(default=(), repr=False)
+    transforms: tuple[Json, ...] = ()
 
     @property
     def steps(self) -> list[str]:

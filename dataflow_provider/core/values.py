@@ -37,10 +37,14 @@ def shown(value: object) -> str:
     return shorten(repr(value), 120)
 
 
-def suggestion(word: str, known: Iterable[str], cutoff: float = 0.6) -> str:
+def near_words(word: str, known: Iterable[str], cutoff: float = 0.6, most: int = 3) -> list[str]:
     import difflib  # Here, as every parse of a DAG would pay for it.
 
-    close = difflib.get_close_matches(word[:200], list(known), cutoff=cutoff)
+    return difflib.get_close_matches(word[:200], list(known), most, cutoff)
+
+
+def suggestion(word: str, known: Iterable[str], cutoff: float = 0.6) -> str:
+    close = near_words(word, known, cutoff)
     return f" Did you mean {' or '.join(close)}?" if close else ""
 
 

@@ -5,7 +5,6 @@ labels, and its name with the time of its creation.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from datetime import datetime, timedelta
 from enum import Enum, auto
 from typing import NamedTuple
@@ -30,8 +29,7 @@ class Ownership(Enum):
     FOREIGN = auto()
 
 
-@dataclass(frozen=True)
-class Owner:
+class Owner(NamedTuple):
     """A try, with what it needs to label its job and to recognise the jobs of its task."""
 
     this_try: TaskTry

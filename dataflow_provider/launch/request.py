@@ -35,18 +35,19 @@ _HOLD_EXPERIMENTS = (
 _USE_A_DEPLOY = "Remove it. To replace a streaming job, use DataflowDeployStreamingJobOperator and its strategy."
 
 
-@dataclass(frozen=True)
+# No repr, as parameters and options can be secrets.
+@dataclass(frozen=True, repr=False)
 class LaunchRequest:
     source: Source
     job_name: str
-    parameters: dict[str, str] = field(repr=False)
-    environment: Json = field(repr=False)
+    parameters: dict[str, str]
+    environment: Json
     launch_options: dict[str, str] = field(default_factory=dict)
     update: bool = False
     transform_name_mapping: dict[str, str] = field(default_factory=dict)
     # Settings for after a lack of capacity, and the one of them that this launch has over its `environment`.
-    fallbacks: Sequence[Json] = field(default=(), repr=False)
-    fallback: Json = field(default_factory=dict, repr=False)
+    fallbacks: Sequence[Json] = ()
+    fallback: Json = field(default_factory=dict)
     # Why the arguments could not be rendered this time. It is raised only if the request has to be sent.
     error: DataflowError | None = None
 

@@ -40,7 +40,7 @@ from dataflow_provider.waiting.conditions import Ends, Reaches, Starts
 from dataflow_provider.waiting.loop import LONGEST_INTERVAL_FOR_COST
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Launch:
     """One try's launch. It keeps nothing itself, as a task that resumes makes a new one."""
 

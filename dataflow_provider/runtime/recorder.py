@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
 from datetime import datetime
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from dataflow_provider.core import states
 from dataflow_provider.core.failure import Failure
@@ -37,8 +36,7 @@ _records: defaultdict[str, dict[str, dict[str, JobRecord]]] = defaultdict(dict)
 _reports: defaultdict[str, dict[str, Report]] = defaultdict(dict)
 
 
-@dataclass(frozen=True)
-class Recorder:
+class Recorder(NamedTuple):
     """The records are in `progress.waits`. Nothing here fails a task."""
 
     context: Any
@@ -57,7 +55,7 @@ class Recorder:
     def carry_forward(self) -> None:
         """At the start of a retry, for which Airflow has deleted the XComs."""
         saved = self.state.load(TaskJobs) if self.this_try.is_retry and not self.progress.waits.records else None
-        if saved and saved.retry_group == replace(self.this_try, scope="").retry_group:
+        if saved and saved.retry_group == self.this_try._replace(scope="").retry_group:
             for each in saved.jobs:
                 _records[self._label].setdefault(each.scope, {}).setdefault(each.id, each)
             self.keep(each for each in saved.jobs if each.scope == self.this_try.scope)
@@ -139,14 +137,14 @@ class Recorder:
             map_name=compat.redact(compat.map_name(context), None),
             loop_query=iteration_of(context["ti"]).url_query if context else "",
             owner=str(context["ti"].task.owner or "") if context else "",
-            retry_group=replace(this_try, scope="").retry_group,
+            retry_group=this_try._replace(scope="").retry_group,
             is_open=not all(each.has_ended for each in by_id.values()),
             jobs=tuple(sorted(by_id.values(), key=_creation)[-_MOST_JOBS:]),
         )
 
     @property
     def _label(self) -> str:
-        return replace(self.this_try, scope="").label
+        return self.this_try._replace(scope="").label
 
     def _of_all_operations(self) -> TaskJobs:
         operations = (*_records[self._label].values(), self.progress.waits.records)

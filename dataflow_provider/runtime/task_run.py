@@ -49,7 +49,7 @@ class Suspended(BaseException):
         self.wait, self.key = wait, key
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class TaskRun:
     """`DataflowHook.new_run` builds it. What changes during the run is in `progress`."""
 
@@ -83,7 +83,7 @@ class TaskRun:
     @property
     def this_try(self) -> TaskTry:
         """The try, with the DAG run's start as the launch first saw it. Queueing the run again resets that."""
-        return replace(self.given_try, run_started=self.progress.launch.run_started or self.given_try.run_started)
+        return self.given_try._replace(run_started=self.progress.launch.run_started or self.given_try.run_started)
 
     @property
     def on_kill(self) -> OnKill:
@@ -143,11 +143,11 @@ class TaskRun:
     def _last_poke(self) -> Poke | None:
         """What this try saved when it was last rescheduled. A sensor in that mode keeps no `Progress`."""
         poke = self.state.load(Poke) if self.mode is Mode.RESCHEDULE else None
-        return poke if poke and poke.try_label == replace(self.given_try, reschedules=0).label else None
+        return poke if poke and poke.try_label == self.given_try._replace(reschedules=0).label else None
 
     def _save_poke(self, wait: Wait) -> None:
         poke = Poke(
-            try_label=replace(self.given_try, reschedules=0).label,
+            try_label=self.given_try._replace(reschedules=0).label,
             job=wait.job or self.progress.job,
             missing_since=wait.missing_since,
             state_times=wait.state_times or (),

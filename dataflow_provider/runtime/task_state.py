@@ -5,7 +5,6 @@ import logging
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from typing import Any, TypeVar
 
 from dataflow_provider.core.errors import DataflowError
@@ -218,12 +217,14 @@ class TaskState:
 
     def _key(self, kind: type[Record]) -> str:
         # The launches of a task's own code share one record of their jobs.
-        owner = replace(self._try, scope="") if kind is TaskJobs else self._try
+        owner = self._try._replace(scope="") if kind is TaskJobs else self._try
         return f"dataflow_{_TOPICS[kind]}_{owner.instance}"
 
 
 def read_deployed(place: Place, name: str, team: str = "") -> Deployed:
-    return Deployed.model_validate_json(read_variable(_deployed_key(place, name, team)) or "{}")
+    stored = read_variable(_deployed_key(place, name, team))
+    # Every launch asks, and most names were never deployed. Those are spared building the schema.
+    return Deployed.model_validate_json(stored) if stored else Deployed.model_construct()
 
 
 def _deployed_key(place: Place, name: str, team: str) -> str:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 import uuid
-from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, NamedTuple
 
@@ -31,8 +30,7 @@ class TryLabel(NamedTuple):
         return f"{self.retry_group}-{self.try_number}{f'r{self.reschedules}' if self.reschedules else ''}"
 
 
-@dataclass(frozen=True)
-class TaskTry:
+class TaskTry(NamedTuple):
     dag_id: str
     task_id: str
     run_id: str

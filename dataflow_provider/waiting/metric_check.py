@@ -1,12 +1,12 @@
 """Compare one of a job's metrics with a number."""
 
-import difflib
 from collections import Counter
 from collections.abc import Callable
 from typing import NamedTuple
 
 from dataflow_provider.api.metrics import Metric
 from dataflow_provider.core.record import Record
+from dataflow_provider.core.values import near_words
 
 _MOST_LISTED = 25
 # Of each group in `new_filter`. Most metrics come twice, so a count of half this may have been cut short.
@@ -85,7 +85,7 @@ class MetricCheck(Record):
 
     def _near_names(self, metrics: list[Metric]) -> str:
         names = {metric.name.lower(): metric.name for metric in metrics}
-        if near := difflib.get_close_matches(self.metric.lower(), names, n=5):
+        if near := near_words(self.metric.lower(), names, most=5):
             return f"Near names: {', '.join(names[name] for name in near)}."
         own = sorted({metric.name for metric in metrics if metric.origin == "user"})
         # Beam reports a counter only once it has been touched.
