@@ -3,6 +3,7 @@
 import argparse
 import inspect
 import re
+from collections import Counter
 from datetime import timedelta
 from pathlib import Path
 
@@ -15,11 +16,13 @@ from dataflow_provider.runtime.arguments import ConnectionArguments, OperatorArg
 
 PAGE = Path(__file__).parents[1] / "docs" / "reference.md"
 REQUIRED = inspect.Parameter.empty
+# An argument that is the same in this many tasks is described once.
+SHARED_BY = 4
 
 INTRODUCTION = """\
 # Reference
 
-`make docs` writes this page from the docstrings. Each class lists all the arguments that it adds to Airflow's own.
+`make docs` writes this page from the docstrings. Each class names all the arguments that it adds to Airflow's own.
 Every argument of a task can be a template or be mapped, except that Airflow does not render `yaml`. A duration is
 seconds or a `timedelta`.
 """
@@ -28,7 +31,7 @@ DROP_INS = """\
 
 These are in `dataflow_provider.drop_in`. Their arguments mean what they mean in the Google provider 22.8 and the
 Beam provider 6.3, but for the
-[listed differences](migration.md#what-is-different). `deferrable` follows `[operators] default_deferrable`.
+[listed differences](drop-ins.md). `deferrable` follows `[operators] default_deferrable`.
 """
 
 
@@ -37,14 +40,20 @@ def page():
     names = [kind.__name__ for kind in (*tasks, DataflowFailureNotifier, DataflowRetryPolicy, DataflowHook)] + [
         "DataflowJobEventTrigger"
     ]
-    links = [f"[`{name}`](#{name.lower()})" for name in (*names, "jobs_for_this_run")] + [
-        "[The drop-ins](#the-drop-ins)"
-    ]
+    counts = Counter(row for task in tasks for row in _rows_of(task).items())
+    # Of a name with two meanings, the commoner one is shared.
+    shared = dict(row for row in sorted(counts, key=lambda row: (row[0], counts[row])) if counts[row] >= SHARED_BY)
+    links = (
+        ["[Shared arguments](#shared-arguments)"]
+        + [f"[`{name}`](#{name.lower()})" for name in (*names, "jobs_for_this_run")]
+        + ["[The drop-ins](#the-drop-ins)"]
+    )
     return "\n".join(
         [
             INTRODUCTION,
             "".join(f"- {link}\n" for link in links),
-            *map(_task, tasks),
+            f"## Shared arguments\n\nEach task below says which of these it takes.\n\n{_table(shared)}",
+            *(_task(task, shared) for task in tasks),
             _plain_class(DataflowFailureNotifier),
             _plain_class(DataflowRetryPolicy),
             _plain_class(DataflowHook) + "\n" + _methods(tasks),
@@ -55,21 +64,28 @@ def page():
     )
 
 
-def _task(task):
+def _rows_of(task):
     defaults = defaults_of(task.own_fields)
     if issubclass(task, sensors.DataflowSensor):
         defaults |= _parameters(sensors.DataflowSensor.__init__)
-    owners = [*task.__mro__, *task.arguments_class.__mro__, *OperatorArguments.__mro__]
+    return _rows(defaults, [*task.__mro__, *task.arguments_class.__mro__, *OperatorArguments.__mro__])
+
+
+def _task(task, shared):
+    rows = _rows_of(task)
+    own = {name: row for name, row in rows.items() if row != shared.get(name)}
+    others = " ".join(name for name in rows if name not in own)
+    rest = f"{_table(own)}\n" * bool(own) + f"It takes these [shared arguments](#shared-arguments): `{others}`.\n"
     module = "sensors" if issubclass(task, sensors.DataflowSensor) else "operators"
-    return _section(task.__name__, f"dataflow_provider.{module}", task.__doc__, _table(defaults, owners))
+    return _section(task.__name__, f"dataflow_provider.{module}", task.__doc__, rest)
 
 
 def _plain_class(kind):
-    return _section(kind.__name__, kind.__module__, kind.__doc__, _table(_parameters(kind.__init__), [kind]))
+    return _section(kind.__name__, kind.__module__, kind.__doc__, _table(_rows(_parameters(kind.__init__), [kind])))
 
 
 def _events():
-    table = _table(defaults_of(EventArguments.fields), EventArguments.__mro__)
+    table = _table(_rows(defaults_of(EventArguments.fields), EventArguments.__mro__))
     return "\n".join(
         _section(each.__name__, events.__name__, each.__doc__, rest)
         for each, rest in (
@@ -104,12 +120,15 @@ def meanings(owners):
     return texts
 
 
-def _table(defaults, owners):
+def _rows(defaults, owners):
     texts = meanings(owners)
     if missing := defaults.keys() - texts.keys():
         raise ValueError(f"No docstring of {owners[0].__name__} describes {min(missing)}.")
-    rows = (f"| `{name}` | {_shown(default)} | {texts[name]} |\n" for name, default in required_first(defaults))
-    return "| Argument | Default | Meaning |\n|---|---|---|\n" + "".join(rows)
+    return {name: f"| `{name}` | {_shown(default)} | {texts[name]} |\n" for name, default in required_first(defaults)}
+
+
+def _table(rows):
+    return "| Argument | Default | Meaning |\n|---|---|---|\n" + "".join(rows.values())
 
 
 def _shown(default):
