@@ -24,7 +24,7 @@ class Worth(IntEnum):
 
 
 class Kind(NamedTuple):
-    """One way to fail. Several can share a `name`, which is `Failure.kind` and is listed in docs/retries.md."""
+    """One way to fail. Several can share a `name`, which is `Failure.kind` and is listed in docs/causes.md."""
 
     name: str
     worth: Worth

@@ -1,6 +1,6 @@
 """The Google provider's Dataflow tasks and the Beam provider's Python operator, on our operations.
 
-docs/migration.md lists where they behave differently.
+docs/drop-ins.md lists where they behave differently.
 """
 
 from dataflow_provider.drop_in.beam import BeamRunPythonPipelineOperator

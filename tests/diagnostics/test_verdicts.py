@@ -200,7 +200,7 @@ def test_nothing_is_futile_while_the_job_has_not_failed(dataflow):
 
 def test_the_manual_lists_exactly_the_kinds_that_there_are():
     page = (
-        (Path(__file__).parents[2] / "docs" / "retries.md").read_text().partition("| `kind` |")[2].partition("\n\n")[0]
+        (Path(__file__).parents[2] / "docs" / "causes.md").read_text().partition("| `kind` |")[2].partition("\n\n")[0]
     )
     of_jobs = [
         each for each in (*vars(kinds).values(), *kinds.CAUSES, *kinds.SUMMARIES) if isinstance(each, kinds.Kind)
