@@ -10,7 +10,7 @@ from functools import partial
 
 from dataflow_provider.emulator.bigquery import Table, table_name
 from dataflow_provider.emulator.errors import Json
-from dataflow_provider.emulator.job import DRAINING, RUNNING, Job
+from dataflow_provider.emulator.job import DRAINING, PENDING, QUEUED, RUNNING, Job
 from dataflow_provider.emulator.lag import DEFAULT_STAGE
 from dataflow_provider.emulator.pubsub import PubSub, Subscription
 
@@ -26,6 +26,8 @@ class Channel:
         #: One for each of the pipeline's reads.
         self.subscriptions: list[Subscription] = []
         self._own_subscriptions: list[str] = []
+        #: Those of the jobs that were launched after this one.
+        self.newer: list[Channel] = []
         # Each with its table or topic.
         self._writes: list[tuple[str, Callable[[], object]]] = []
         self._lag = {"backlog_bytes": 0, "system_lag": 0, "watermark_age": 0}
@@ -70,7 +72,9 @@ class Channel:
     def pull(self, source: int) -> Json:
         subscription = self.subscriptions[source]
         self._report_lag()
-        pulled = subscription.pull(self._job.id) if self._job.state == RUNNING else []
+        # A new release meets each message first, so that no race decides whether a test finds it broken.
+        gives_way = any(each._may_read(subscription) for each in self.newer)
+        pulled = subscription.pull(self._job.id, only_failed=gives_way) if self._job.state == RUNNING else []
         return {
             # A message that is still to come holds the watermark back, or it would be dropped as late.
             "is_all": len(pulled) == len(subscription.backlog),
@@ -142,6 +146,10 @@ class Channel:
         for name in () if self._job.replaced_by else self._own_subscriptions:
             self._pubsub.subscriptions.pop(name, None)
         self.subscriptions, self._own_subscriptions = [], []
+
+    def _may_read(self, subscription: Subscription) -> bool:
+        state = self._job.state
+        return state in (QUEUED, PENDING) or (state == RUNNING and subscription in self.subscriptions)
 
     def _write(self, destination: str, write: Callable[[], object]) -> None:
         if self.subscriptions:

@@ -31,7 +31,7 @@ class Delivery:
     written_to: frozenset[str] = frozenset()
 
 
-@dataclass
+@dataclass(eq=False)
 class Subscription:
     topic: str = ""
     #: By id, the messages that no job has processed.
@@ -39,10 +39,11 @@ class Subscription:
     #: Those that are processed but not acknowledged, as a window or a timer still holds them.
     held: dict[int, Delivery] = field(default_factory=dict)
 
-    def pull(self, job_id: str) -> list[Delivery]:
+    def pull(self, job_id: str, *, only_failed: bool) -> list[Delivery]:
         """New messages go first, so that those which always fail keep none waiting."""
         now = time.time()
         due = (each for each in self.backlog.values() if not each.job_id and each.not_before <= now)
+        due = (each for each in due if each.has_failed or not only_failed)
         ordered = sorted(due, key=lambda each: (each.not_before, each.id))[:_MOST_IN_A_PULL]
         pulled = [each for each in ordered if each.written_to == ordered[0].written_to]
         for each in pulled:

@@ -114,6 +114,8 @@ class Service:
             job.start([Step(QUEUED if launch.kind == "flex" else PENDING)], job.created)
             replaced = next((each.channel for each in self.processes if each.job is old), None)
             channel = Channel(job, self.pubsub, self.tables, replaced)
+            for each in self.processes:
+                each.channel.newer.append(channel)
             self.processes.append(PipelineProcess(job, behaviour, self.root, self.url, channel))
         else:
             job.start(behaviour.steps, job.created)

@@ -177,6 +177,17 @@ def test_topics_attributes_side_inputs_state_windows_dead_letters_and_an_update(
     assert dataflow.rows("shop.panes") == [{"n": 3}, {"n": 2}]
 
 
+def test_of_two_jobs_on_a_subscription_the_newer_meets_each_message_first(dataflow, api):
+    old = start(api, COPIES, name="blue")
+    dataflow.after("launch", lambda _: dataflow.publish(SUBSCRIPTION, *orders(1, 2)))
+
+    new = start(api, COPIES.replace("Map(parse)", "Map(lambda _: 1 / 0)"), name="green")
+
+    assert "ZeroDivisionError" in str(causes(api, new))
+    api.stop(new, "DRAINED")
+    assert ids(dataflow) == [1, 2] and causes(api, old) == set()
+
+
 def test_a_stream_from_another_source_is_scripted_and_says_so(api):
     code = "from apache_beam.transforms.periodicsequence import *\np | PeriodicImpulse() | beam.Map(lambda _: 1 / 0)"
     job = start(api, code)
