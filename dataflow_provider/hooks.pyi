@@ -624,7 +624,7 @@ class DataflowHook(BaseHook):
             else the active job, else the last that ended after `ended_after`.
         :param ended_after: With `job_name`: jobs that ended earlier do not count. By default, the start of this DAG
             run.
-        :param step: The exact name of its step, or the full name of the step's output.
+        :param step: The exact name of its step, or the full name of the step's output, such as `Split-out1`.
         :param namespace: The exact namespace of a counter.
         :param equals: The value that it must have.
         :param at_least: The least that it may be.
@@ -658,7 +658,7 @@ class DataflowHook(BaseHook):
             else the active job, else the last that ended after `ended_after`.
         :param ended_after: With `job_name`: jobs that ended earlier do not count. By default, the start of this DAG
             run.
-        :param step: The exact name of its step, or the full name of the step's output.
+        :param step: The exact name of its step, or the full name of the step's output, such as `Split-out1`.
         :param namespace: The exact namespace of a counter.
         :param equals: The value that it must have.
         :param at_least: The least that it may be.

@@ -76,7 +76,7 @@ class MetricCheckArguments(JobArguments):
     """Arguments of a check on a metric. Give at least one of `equals`, `at_least` and `at_most`.
 
     :param metric: The metric's exact name, such as `ElementCount` or that of a counter in the pipeline.
-    :param step: The exact name of its step, or the full name of the step's output.
+    :param step: The exact name of its step, or the full name of the step's output, such as `Split-out1`.
     :param namespace: The exact namespace of a counter.
     :param equals: The value that it must have.
     :param at_least: The least that it may be.

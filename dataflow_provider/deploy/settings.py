@@ -21,7 +21,7 @@ from dataflow_provider.launch.sources import INLINE_YAML, ClassicTemplate, FlexT
 from dataflow_provider.runtime.stored import Release, Staged, StoredRequest
 from dataflow_provider.runtime.task_run import TaskRun
 
-_NO_ROLLBACK = "rollback_to cannot be launched."
+_NO_ROLLBACK = "rollback_to cannot be launched, so mend it or deploy without it."
 _NOT_DRAINED = "Nothing was drained."
 
 
