@@ -25,18 +25,22 @@ def rows(folder):
 async def _measure(folder):
     async with services.dataflow_on_loopback(folder) as service:
         service.dataflow.add_template("gs://shop/sales.json", Script.holds("QUEUED"))
-        return [await _medians(module, service.environment) for module in ("imports", "launch")]
+        return [await _medians(module, service) for module in ("imports", "launch")]
 
 
-async def _medians(module, environment):
+async def _medians(module, service):
     # The sides take turns, so that a busy minute falls on all of them. The first turn writes the bytecode.
-    _, *turns = [[await _report(module, side, environment) for side in SIDES] for _ in range(1 + REPEATS)]
+    _, *turns = [[await _report(module, side, service) for side in SIDES] for _ in range(1 + REPEATS)]
     return [
         reports[-1] | {"ms": 1000 * statistics.median(report["cpu"] for report in reports)}
         for reports in zip(*turns, strict=True)
     ]
 
 
-async def _report(module, side, environment):
-    output, _ = await (await measured.start(module, side, **environment)).communicate()
+async def _report(module, side, service):
+    output, _ = await (await measured.start(module, side, **service.environment)).communicate()
+    # Or the later launches would meet the quota.
+    for job in service.dataflow.jobs:
+        if job.active:
+            job.set_state("CANCELLED")
     return json.loads(output.splitlines()[-1])
