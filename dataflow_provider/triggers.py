@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import functools
+import json
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import AbstractAsyncContextManager, suppress
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -68,9 +69,19 @@ class DataflowTrigger(BaseTrigger):
         self.conn_id = conn_id
         self.request_timeout = request_timeout
         self.impersonation_chain = tuple(impersonation_chain)
-        self.wait, self.progress, self.cancel_on_kill = wait, progress, cancel_on_kill
+        self.cancel_on_kill = cancel_on_kill
+        # They are kept for hours and seldom read, and as text they take far less memory.
+        self._wait, self._progress = json.dumps(wait), json.dumps(progress)
         self._on_kill = OnKill(stops_job=cancel_on_kill, streaming=progress.get("streamingOnKill", ""))
         self._cancelling: asyncio.Task[object] | None = None
+
+    @property
+    def wait(self) -> Json:
+        return dict(json.loads(self._wait))
+
+    @property
+    def progress(self) -> Json:
+        return dict(json.loads(self._progress))
 
     @classmethod
     def of(cls, run: TaskRun, wait: Wait) -> DataflowTrigger:
