@@ -6,6 +6,8 @@ import time
 
 from airflow.sdk import DAG, BaseOperator
 
+from benchmarks.measured import collect_as_airflow_does
+
 
 def ours():
     from dataflow_provider import notifications, operators, sensors  # noqa: F401
@@ -27,6 +29,7 @@ def theirs():
 
 
 if __name__ == "__main__":
+    collect_as_airflow_does()
     with DAG("parsed"):
         # Any DAG pays for its first task.
         BaseOperator(task_id="first")

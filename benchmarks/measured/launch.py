@@ -12,6 +12,8 @@ import airflow.sdk.execution_time.task_runner  # noqa: F401
 from airflow.sdk import DAG, BaseHook, BaseOperator, Variable
 from airflow.sdk.exceptions import TaskDeferred
 
+from benchmarks.measured import collect_as_airflow_does
+
 TEMPLATE = "gs://shop/sales.json"
 
 
@@ -53,6 +55,7 @@ def context_of(task):
 
 
 if __name__ == "__main__":
+    collect_as_airflow_does()
     with DAG("dag"):
         # Any task pays for these.
         BaseOperator(task_id="first")

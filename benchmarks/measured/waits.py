@@ -13,6 +13,8 @@ import time
 import psutil
 import structlog
 
+from benchmarks.measured import collect_as_airflow_does
+
 
 class TimingSelector(selectors.DefaultSelector):
     """Times each turn of the loop, plus any oversleeping before it. Unlike a ticking timer, it adds no wake-ups."""
@@ -83,6 +85,7 @@ def main(name, settle, window):
     # A triggerer has this loaded before its first trigger.
     import airflow.jobs.triggerer_job_runner  # noqa: F401
 
+    collect_as_airflow_does()
     process = psutil.Process()
     bare = process.memory_info().rss
     kind = trigger_class(name)
