@@ -13,14 +13,13 @@ from datetime import datetime, timedelta
 from typing import Any, TypeVar
 from urllib.parse import quote
 
-from dataflow_provider.api import messages
 from dataflow_provider.api.calls import LOGGING, MONITORING, STORAGE, Call, is_jobs_quota, place_path, project_path
 from dataflow_provider.api.description import Description
 from dataflow_provider.api.metrics import Metric, metrics_hook
 from dataflow_provider.api.runtime_params import RuntimeParams
 from dataflow_provider.api.time_series import Series, series_filter, series_in
 from dataflow_provider.api.transport import Transport
-from dataflow_provider.core import errors
+from dataflow_provider.core import errors, importances
 from dataflow_provider.core.job import Job, Place, log_filter
 from dataflow_provider.core.record import Json
 from dataflow_provider.core.times import DataflowClock, format_time
@@ -149,7 +148,7 @@ class DataflowClient:
     def message_pages(
         self,
         job: Job,
-        importance: str | None = messages.ERROR,
+        importance: str | None = importances.ERROR,
         since: datetime | None = None,
         until: datetime | None = None,
     ) -> AsyncIterator[Json]:

@@ -8,9 +8,6 @@ from typing import NamedTuple
 from dataflow_provider.core.record import Json
 from dataflow_provider.core.times import parse_time
 
-PREFIX = "JOB_MESSAGE_"
-IMPORTANCES = tuple(PREFIX + name for name in ("DEBUG", "DETAILED", "BASIC", "WARNING", "ERROR"))
-DEBUG, _, BASIC, WARNING, ERROR = IMPORTANCES
 # Dataflow's sign that the pipeline runs, as opposed to its machines. Its importance varies.
 WORKING = "finished the startup processes and began to receive work requests"
 DRAIN_REQUESTED = "Drain request is committed"

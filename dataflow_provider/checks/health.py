@@ -10,6 +10,7 @@ from dataflow_provider.api.client import DataflowClient
 from dataflow_provider.api.messages import WorkerCount, has_workers_since, worker_counts
 from dataflow_provider.api.metrics import service_total
 from dataflow_provider.checks.arguments import HealthArguments
+from dataflow_provider.core import importances
 from dataflow_provider.core.errors import PermissionDeniedError, TransientError
 from dataflow_provider.core.job import Job
 from dataflow_provider.core.record import Json
@@ -116,7 +117,7 @@ def _workers(counts: list[WorkerCount]) -> int:
 async def _latest_counts(client: DataflowClient, job: Job, now: datetime) -> list[WorkerCount]:
     for within in _EVENTS_WITHIN:
         since = within and now - within
-        pages, is_whole = await first_pages(client, job, messages.ERROR, since or None)
+        pages, is_whole = await first_pages(client, job, importances.ERROR, since or None)
         if not is_whole:
             break
         if _workers(counts := [count for page in pages for count in worker_counts(page)]):
@@ -128,7 +129,7 @@ async def _latest_counts(client: DataflowClient, job: Job, now: datetime) -> lis
 
 async def _may_have_said_it_works(client: DataflowClient, job: Job) -> bool:
     """For a job that has had no input. It says so at its start, which is out of reach if it has said much since."""
-    pages, is_whole = await first_pages(client, job, messages.DEBUG)
+    pages, is_whole = await first_pages(client, job, importances.DEBUG)
     return not is_whole or messages.first_with(messages.WORKING, pages) is not None
 
 

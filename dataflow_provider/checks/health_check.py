@@ -9,7 +9,7 @@ from dataflow_provider.api.client import DataflowClient
 from dataflow_provider.api.find import last_ended
 from dataflow_provider.checks.arguments import HealthCheckArguments
 from dataflow_provider.checks.health import Health, first_pages, read_health, stability_of
-from dataflow_provider.core import states
+from dataflow_provider.core import importances, states
 from dataflow_provider.core.errors import DataflowError, JobError, JobNotReadyError
 from dataflow_provider.core.job import Job
 from dataflow_provider.core.names import fitted_job_name
@@ -105,7 +105,7 @@ async def _drain_began(client: DataflowClient, job: Job) -> datetime | None:
         # The request has only just been made.
         return client.clock.now() if job.is_draining else None
     # A job keeps only the time of its last state. And `cancel_after` ends a deploy's drain with a cancel.
-    pages, _ = await first_pages(client, job, messages.BASIC, job.in_state_since - _LAST_HOUR)
+    pages, _ = await first_pages(client, job, importances.BASIC, job.in_state_since - _LAST_HOUR)
     requested = messages.first_with(messages.DRAIN_REQUESTED, pages)
     return requested or (job.in_state_since if job.current_state == states.DRAINED else None)
 

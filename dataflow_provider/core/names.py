@@ -145,8 +145,8 @@ _OTHER_CLOUDS_AREAS = {
     "na": "northamerica",
     "sa": "southamerica",
 }
-_COMPASS = re.compile(r"central|(north|south)?(east|west)?")
-_REGION = re.compile(r"([a-z]+)-([a-z]+)([1-9]\d?)")
+_COMPASS = r"central|(north|south)?(east|west)?"
+_REGION = r"([a-z]+)-([a-z]+)([1-9]\d?)"
 
 
 def region(value: object) -> str:
@@ -154,7 +154,7 @@ def region(value: object) -> str:
     name = text(value).lower()
     if zone := re.fullmatch(r"([a-z]+-[a-z]+\d+)-?[a-z]", name):
         raise InvalidInputError(f"is the zone {name}. Give its region, {zone[1]}.")
-    parts = _REGION.fullmatch(name)
+    parts = re.fullmatch(_REGION, name)
     if parts and _follows_the_pattern(parts[1], parts[2], int(parts[3])):
         return name
     area, _, rest = name.partition("-")
@@ -168,12 +168,12 @@ def region(value: object) -> str:
 
 def is_region(value: object) -> bool:
     """BigQuery's locations "US" and "EU" are not."""
-    return bool(_REGION.fullmatch(str(value).strip().lower()))
+    return bool(re.fullmatch(_REGION, str(value).strip().lower()))
 
 
 def _follows_the_pattern(area: str, side: str, number: int) -> bool:
     """Whether Google could name its next region so. us-central2 could be one; us-central11 is a slip."""
-    if area not in _NUMBERS or not _COMPASS.fullmatch(side):
+    if area not in _NUMBERS or not re.fullmatch(_COMPASS, side):
         return False
     return number <= max(_NUMBERS[area].get(side, [0])) + 5
 

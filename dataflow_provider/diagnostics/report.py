@@ -4,8 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from dataflow_provider.api import messages
-from dataflow_provider.core import states
+from dataflow_provider.core import importances, states
 from dataflow_provider.core.errors import DataflowError
 from dataflow_provider.core.failure import Failure, Retry
 from dataflow_provider.core.job import Job
@@ -115,7 +114,7 @@ def _verdict(evidence: Evidence, finding: classify.Finding | None) -> tuple[str,
 
 def shown_message(job: Job, importance: str, text: str, mask: Mask) -> str:
     """A job's message as a log or a result may have it."""
-    is_safe = importance != messages.ERROR or mask.covers(job)
+    is_safe = importance != importances.ERROR or mask.covers(job)
     return mask.message(text) if is_safe else classify.diagnose(text).without_values
 
 

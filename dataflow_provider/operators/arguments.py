@@ -82,7 +82,8 @@ def with_signature(init: Callable[..., None], fields: Mapping[str, Argument]) ->
     def __init__(self: Any, **kwargs: Any) -> None:
         init(self, **kwargs)
 
-    this, rest = inspect.signature(__init__).parameters.values()
+    this = inspect.Parameter("self", inspect.Parameter.POSITIONAL_OR_KEYWORD)
+    rest = inspect.Parameter("kwargs", inspect.Parameter.VAR_KEYWORD)
     named = [
         inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=field.default)
         for name, field in fields.items()

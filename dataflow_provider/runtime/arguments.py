@@ -5,14 +5,13 @@ from datetime import timedelta
 from enum import Enum, auto
 from typing import ClassVar, NamedTuple, Protocol, runtime_checkable
 
-from dataflow_provider.api import messages
-from dataflow_provider.core import names, values
+from dataflow_provider.core import importances, names, values
 from dataflow_provider.core.arguments import Argument, Arguments, OnEmpty, argument
 from dataflow_provider.core.job import JobChoice
 from dataflow_provider.core.values import optional
 from dataflow_provider.provider_info import DEFAULT_CONN_ID
 
-read_importance = values.one_of(messages.PREFIX, messages.IMPORTANCES)
+read_importance = values.one_of(importances.PREFIX, importances.ALL)
 
 
 class Mode(Enum):

@@ -13,7 +13,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 import jinja2
-from jinja2 import defaults, meta
+from jinja2 import defaults
 
 from dataflow_provider.core import values
 from dataflow_provider.core.arguments import OnEmpty
@@ -25,8 +25,8 @@ from dataflow_provider.runtime import compat
 log = logging.getLogger(__name__)
 
 _NOTHING_THERE = "Check that the XCom or param that it reads has a value."
-_DATE_MACROS = re.compile(r"\bmacros\.(ds_\w+|timedelta)")
-_OF_THE_RUN = re.compile(r"(ds|ts|data_interval|prev)(_\w+)?|(logical|execution)_date|run_id|dag|dag_run|var|conn")
+_DATE_MACROS = r"\bmacros\.(ds_\w+|timedelta)"
+_OF_THE_RUN = r"(ds|ts|data_interval|prev)(_\w+)?|(logical|execution)_date|run_id|dag|dag_run|var|conn"
 
 
 def placeholder_pattern(dag: Any) -> re.Pattern[str]:
@@ -185,14 +185,16 @@ def _replace_none(environment: jinja2.Environment, nothing: _Nothing) -> None:
 
 def is_same_in_every_instance(value: Any, dag: Any, *, is_params_mapped: bool) -> bool:
     """Whether a literal or a template is sure to render alike for all the instances of a mapped task."""
+    from jinja2 import meta  # Here, as every parse of a DAG would pay for it.
+
     if not isinstance(value, str):
         return not is_reference(value)
     try:
-        used = meta.find_undeclared_variables(compat.text_environment(dag).parse(_DATE_MACROS.sub("ds", value)))
+        used = meta.find_undeclared_variables(compat.text_environment(dag).parse(re.sub(_DATE_MACROS, "ds", value)))
     except jinja2.TemplateError:
         return False
     return "random" not in value and all(
-        _OF_THE_RUN.fullmatch(name) or (name == "params" and not is_params_mapped) for name in used
+        re.fullmatch(_OF_THE_RUN, name) or (name == "params" and not is_params_mapped) for name in used
     )
 
 

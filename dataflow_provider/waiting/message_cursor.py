@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from pydantic import Field
 
-from dataflow_provider.api import messages
 from dataflow_provider.api.messages import Message, worker_counts
+from dataflow_provider.core import importances
 from dataflow_provider.core.names import digest
 from dataflow_provider.core.record import Json, Record
 from dataflow_provider.core.times import format_time, parse_time
@@ -24,7 +24,7 @@ class Line(NamedTuple):
     text: str
 
     def __str__(self) -> str:
-        return f"{format_time(self.time)} {self.importance.removeprefix(messages.PREFIX)}: {self.text}"
+        return f"{format_time(self.time)} {self.importance.removeprefix(importances.PREFIX)}: {self.text}"
 
 
 class MessageCursor(Record):

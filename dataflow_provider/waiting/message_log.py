@@ -3,7 +3,7 @@
 from typing import Any, Protocol
 
 from dataflow_provider.api.client import DataflowClient
-from dataflow_provider.api.messages import IMPORTANCES
+from dataflow_provider.core import importances
 from dataflow_provider.core.errors import DataflowError
 from dataflow_provider.core.job import Job
 from dataflow_provider.core.masking import Mask, Spans
@@ -30,7 +30,7 @@ class MessageLog:
         self._has_warned = False
 
     def copies(self, importance: str) -> bool:
-        return self._importance in IMPORTANCES[: IMPORTANCES.index(importance) + 1]
+        return self._importance in importances.ALL[: importances.ALL.index(importance) + 1]
 
     async def mask_if_safe(self, client: DataflowClient, job: Job) -> Mask | None:
         """The mask, if it knows all that must be hidden in the job's text."""

@@ -7,6 +7,7 @@ from dataflow_provider.api import messages
 from dataflow_provider.api.client import DataflowClient
 from dataflow_provider.api.messages import Message, WorkerCount, has_workers_since, worker_counts
 from dataflow_provider.api.metrics import Metric, service_total
+from dataflow_provider.core import importances
 from dataflow_provider.core.job import Job
 from dataflow_provider.waiting.conditions import Needs, Observation
 from dataflow_provider.waiting.lag import POINTS_WITHIN, Figure, Reading
@@ -83,7 +84,7 @@ class Observer:
 
     async def _said_it_works(self, job: Job) -> datetime | None:
         began = self._client.clock.now()
-        async for page in self._client.message_pages(job, messages.DEBUG, self._read_up_to):
+        async for page in self._client.message_pages(job, importances.DEBUG, self._read_up_to):
             if said := messages.first_with(messages.WORKING, [page]):
                 return said
         self._read_up_to = began - _OVERLAP

@@ -11,9 +11,10 @@ from collections.abc import Callable
 from dataclasses import replace
 from itertools import count
 
-from dataflow_provider.api import cost, messages
+from dataflow_provider.api import cost
 from dataflow_provider.api.client import DataflowClient
 from dataflow_provider.api.metrics import Metric, service_total
+from dataflow_provider.core import importances
 from dataflow_provider.core.job import Job
 from dataflow_provider.core.text import as_log_text
 from dataflow_provider.core.times import in_words
@@ -82,7 +83,7 @@ class SignsOfLife:
             # A streaming job can have outlived months of errors.
             self._cursor = MessageCursor(job_id=job.id, since=self._began if job.is_streaming else None)
         cursor, found, number = self._cursor, [], count(1)
-        async for page in self._client.message_pages(job, messages.WARNING, cursor.since):
+        async for page in self._client.message_pages(job, importances.WARNING, cursor.since):
             lines, cursor = cursor.read(page)
             found += lines
             if next(number) == _MOST_PAGES and page.get("nextPageToken"):
@@ -136,10 +137,10 @@ def _is_for_progress(metric: Metric) -> bool:
 
 def _kind_of(line: Line) -> str:
     """What tells the message from those that are worth a line of their own. Empty if it is worth none."""
-    if line.importance not in (messages.WARNING, messages.ERROR):
+    if line.importance not in (importances.WARNING, importances.ERROR):
         return ""
     warning = next((kind for kind, words in _WARNINGS.items() if words.search(line.text, 0, 300)), "")
-    if warning or line.importance != messages.ERROR:
+    if warning or line.importance != importances.ERROR:
         return warning
     # Only now, as most jobs have no errors.
     from dataflow_provider.diagnostics.classify import diagnose

@@ -8,7 +8,7 @@ from dataclasses import replace
 from dataflow_provider.api import messages
 from dataflow_provider.api.calls import Call, place_path
 from dataflow_provider.api.client import run_blocking
-from dataflow_provider.core import errors, states
+from dataflow_provider.core import errors, importances, states
 from dataflow_provider.core.job import Job
 from dataflow_provider.core.labels import LAUNCH_LABEL
 from dataflow_provider.core.times import now
@@ -216,12 +216,12 @@ class Trial:
         return None if len(pages) < 2 else "none" if all(page.get("jobs") for page in others) else "some"
 
     def default_importance(self, job):
-        default, debug = (self.messages(job, **query) for query in ({}, {"minimumImportance": messages.DEBUG}))
-        if not any(each.get("messageImportance") == messages.DEBUG for each in debug):
+        default, debug = (self.messages(job, **query) for query in ({}, {"minimumImportance": importances.DEBUG}))
+        if not any(each.get("messageImportance") == importances.DEBUG for each in debug):
             return None
         return (
             "all, from DEBUG up"
-            if any(each.get("messageImportance") == messages.DEBUG for each in default)
+            if any(each.get("messageImportance") == importances.DEBUG for each in default)
             else "none of DEBUG"
         )
 
@@ -233,7 +233,9 @@ class Trial:
 
     def start_up_message(self, *jobs):
         texts = (
-            each.get("messageText", "") for job in jobs for each in self.messages(job, minimumImportance=messages.DEBUG)
+            each.get("messageText", "")
+            for job in jobs
+            for each in self.messages(job, minimumImportance=importances.DEBUG)
         )
         return "reported" if any(messages.WORKING in text for text in texts) else "not reported"
 
