@@ -223,7 +223,8 @@ def test_a_deploy_skips_the_same_text_and_checks_a_new_one_before_it_drains(data
 @pytest.mark.slow
 def test_the_emulator_runs_the_pipeline_and_a_wrong_step_fails_with_its_cause(dataflow):
     other = TEMPLATE.replace("latest", "2026-08-18-00_RC00")
-    text = TEXT.replace("ReadFromText", "ReadFromTxet")
+    # Without the comment, which Beam 2.70 would render.
+    text = TEXT.partition("\n")[2].replace("ReadFromText", "ReadFromTxet")
 
     result = yaml_task(VARIABLES, yaml=text, template_spec_path=other, wait=True, poll_interval=0.2).run()
 

@@ -4,10 +4,12 @@ import json
 import os
 import subprocess
 import sys
+from importlib.metadata import version
 
 import pytest
 from airflow.providers.common.compat.sdk import DAG, Asset
 from airflow.utils.session import create_session
+from packaging.version import Version
 from sqlalchemy import text
 
 from dataflow_provider import drop_in
@@ -119,9 +121,10 @@ def test_the_openlineage_events_of_a_real_run(dataflow, tmp_path):
     for task_id, job_id in ids.items():
         assert ends[task_id]["eventType"] == ("FAIL" if task_id in ("fails", "release") else "COMPLETE")
         assert ends[task_id]["run"]["facets"]["externalQuery"]["externalQueryId"] == job_id
+    reads_assets = Version(version("apache-airflow-providers-openlineage")) >= Version("2.16")
     for task_id in "launch", "fails":
         datasets = [(each["namespace"], each["name"]) for side in ("inputs", "outputs") for each in ends[task_id][side]]
-        assert datasets == [("gs://shop", "orders"), ("gs://shop", "reports")]
+        assert datasets == ([("gs://shop", "orders"), ("gs://shop", "reports")] if reads_assets else [])
     assert "unasked" in ends and len(ids) == len(dataflow.jobs) == 5 and "with-a-secret" not in file.read_text()
 
 

@@ -4,9 +4,12 @@ import json
 import os
 import re
 import subprocess
+from argparse import ArgumentParser
 from importlib.metadata import version
+from importlib.util import find_spec
 
 import pytest
+from packaging.version import Version
 
 from dataflow_provider.launch.beam_options import snake_case
 from tests.launch.python.support import PIPELINE, TEMP
@@ -91,6 +94,9 @@ OTHER_OPTIONS = [
     {"zone": "us-central1-f", "use_public_ips": True, "worker_harness_container_image": "example.com/beam:1"},
     {"worker_region": "us-east1", "streaming": True, "dataflow_container_base_repository": "example.com/beam"},
 ]
+# Python 3.10 and `make test-lowest` have an older Beam, which lacks some or all of these.
+IS_OLDER_BEAM = Version(version("apache-beam")) < Version("2.79")
+NEW_OPTIONS = {"dataflow_container_base_repository", "disk_provisioned_iops", "disk_provisioned_throughput_mibps"}
 
 
 @pytest.fixture
@@ -133,7 +139,8 @@ def for_workers(dataflow, job):
         each["experiments"] = sorted(entry for entry in each["experiments"] if not entry.startswith("emulator_python"))
     options["beam_plugins"].sort()
     for pool in environment["workerPools"]:
-        pool["packages"] = sorted(each["name"] for each in pool["packages"] if "pipeline_modules" not in each["name"])
+        packages = [each["name"] for each in pool.get("packages", ())]
+        pool["packages"] = sorted(name for name in packages if "pipeline_modules" not in name)
         for image in pool["sdkHarnessContainerImages"]:
             image["capabilities"].sort()
     text = json.dumps([job["name"], job["type"], environment, options, steps])
@@ -158,7 +165,11 @@ def as_launch(job):
 
 @pytest.mark.parametrize("example", EXAMPLES)
 def test_each_of_beams_examples_gives_beams_own_job(compare, example):
-    compare(f"apache_beam.examples.{example}", EXAMPLES[example])
+    module = f"apache_beam.examples.{example}"
+    if IS_OLDER_BEAM and not find_spec(module):
+        pytest.skip("This Beam does not have that example yet.")
+
+    compare(module, EXAMPLES[example])
 
 
 def camel_case(name):
@@ -171,8 +182,8 @@ def camel_case(name):
 @pytest.mark.parametrize("options", [WORKER_OPTIONS, *OTHER_OPTIONS], ids=["most", "zone", "region"])
 def test_each_worker_option_gives_beams_own_job(compare, tmp_path, options, spell):
     (tmp_path / "plain.py").write_text(PIPELINE)
-    if tuple(map(int, version("apache-beam").split(".")[:2])) < (2, 79):  # Python 3.10 has no Beam with that option.
-        options = {name: value for name, value in options.items() if name != "dataflow_container_base_repository"}
+    if IS_OLDER_BEAM:
+        options = {name: value for name, value in options.items() if name not in NEW_OPTIONS}
 
     compare("plain", {}, options, spell)
 
@@ -180,4 +191,6 @@ def test_each_worker_option_gives_beams_own_job(compare, tmp_path, options, spel
 def test_no_worker_option_of_beams_is_left_out():
     from apache_beam.options.pipeline_options import WorkerOptions
 
-    assert set(WorkerOptions([]).get_all_options(current_only=True)) <= set().union(WORKER_OPTIONS, *OTHER_OPTIONS)
+    WorkerOptions._add_argparse_args(parser := ArgumentParser())
+
+    assert set(vars(parser.parse_args([]))) <= set().union(WORKER_OPTIONS, *OTHER_OPTIONS)
