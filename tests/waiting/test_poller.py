@@ -307,11 +307,15 @@ async def test_credentials_that_may_get_but_not_list_still_work(dataflow):
 async def test_among_thousands_of_other_jobs_a_list_is_tried_once_and_cut_short(dataflow):
     older, *_ = add_jobs(dataflow, 2000, "PENDING")
     jobs = [older, *add_jobs(dataflow, 9)]
-    await watch(dataflow, jobs)
+    # These are on the first page. They go first, as a list that is cut short for a few waits is tried again for more.
+    await watch(dataflow, jobs[1:])
+    await watch(dataflow, [older])
+    before = gets(dataflow)
 
-    await until(lambda: min(gets(dataflow)[job.id] for job in jobs) >= 3)
+    await until(lambda: min(gets(dataflow)[job.id] - before[job.id] for job in jobs) >= 3)
 
-    assert 1 <= len(dataflow.calls("list")) <= len(jobs) // 2
+    later_pages = [call for call in dataflow.calls("list") if "pageToken" in call.query]
+    assert 1 <= len(later_pages) < len(jobs) // 2
 
 
 @pytest.mark.parametrize("ending", ["verdict", "cancel"])
