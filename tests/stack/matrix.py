@@ -1,8 +1,9 @@
 """Everything that a user or Airflow can do to a task. Each action takes a `Case`, which is in one of the phases."""
 
 import signal
+import sqlite3
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 
 from tests.stack.cases import LINGER_SECONDS, PHASES, open_case
 from tests.support.versions import AIRFLOW
@@ -210,7 +211,10 @@ def have_a_retry_policy_reschedule_it(case):
 
 def stall(stack):
     """Stop the triggerer in its tracks, and start another to take over."""
-    stack.send_signal("triggerer", signal.SIGSTOP)
+    # Stopped while it has SQLite's lock, it would keep all others from writing. On PostgreSQL, this file is unused.
+    with closing(sqlite3.connect(stack.home / "airflow.db", timeout=60)) as database:
+        database.execute("BEGIN EXCLUSIVE")
+        stack.send_signal("triggerer", signal.SIGSTOP)
     stack.start("triggerer", name="successor")
 
 
