@@ -197,4 +197,6 @@ class Case(Launch):
         return [job for job in self.dataflow.jobs if job.kind and not job.over_quota]
 
     def describe(self):
-        return f"Jobs: {[(job.name, job.state) for job in self.dataflow.jobs]}\n{self.log()[-12_000:]}"
+        jobs = [(job.name, job.state) for job in self.dataflow.jobs]
+        noted = self.run.audit_log() if hasattr(self, "run") else []
+        return "\n".join([f"Jobs: {jobs}", *noted, self.log()[-12_000:]])

@@ -9,6 +9,7 @@ from airflow.providers.common.compat.sdk import DAG, task, task_group
 
 from dataflow_provider.notifications import DataflowFailureNotifier
 from dataflow_provider.operators import DataflowDeployStreamingJobOperator, DataflowLaunchFlexTemplateOperator
+from dataflow_provider.runtime.compat import SHORTEST_ABSENCE
 from tests.support.versions import EmptyOperator
 
 
@@ -35,7 +36,8 @@ def fail_once(context, _result):
 def rescheduling():
     from airflow.sdk import ExceptionRetryPolicy, RetryAction, RetryRule
 
-    rule = RetryRule(exception=OSError, action=RetryAction.RESCHEDULE, max_reschedules=1)
+    # With no delay, the scheduler can queue the task before it has seen its worker exit, and then fails the try.
+    rule = RetryRule(exception=OSError, action=RetryAction.RESCHEDULE, max_reschedules=1, retry_delay=SHORTEST_ABSENCE)
     return {"retry_policy": ExceptionRetryPolicy(rules=[rule]), "post_execute": fail_once}
 
 
