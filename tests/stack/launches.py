@@ -19,12 +19,6 @@ def open_launch(stack, kind=None, **settings):
             raise AssertionError(f"{error}\n\n{launch.describe()}") from error
 
 
-def retries_spent(task):
-    """Less those that Airflow takes by mistake, when a deferral ends before its worker has reported."""
-    mistakes = [entry for entry in task.run.audit_log() if "finished with state success" in entry]
-    return task.details()["try_number"] - 1 - len(mistakes)
-
-
 class Launch:
     def __init__(self, stack, dataflow):
         self.stack = stack
@@ -76,6 +70,11 @@ class Launch:
         """From the files, which outlive a deleted run, and cost the API server nothing."""
         files = sorted(self.stack.home.glob(f"logs/*/run_id={self.id}/task_id=launch/**/*.log"))
         return "\n".join(file.read_text() for file in files)
+
+    def retries_spent(self):
+        """Less those that Airflow takes by mistake, when a deferral ends before its worker has reported."""
+        mistakes = [entry for entry in self.run.audit_log() if "finished with state success" in entry]
+        return self.task.details()["try_number"] - 1 - len(mistakes)
 
     def states(self):
         return [job.state.removeprefix("JOB_STATE_") for job in self.dataflow.jobs]

@@ -6,7 +6,6 @@ import time
 from contextlib import ExitStack, closing
 
 from tests.stack.cases import LINGER_SECONDS, PHASES, open_case
-from tests.stack.launches import retries_spent
 from tests.support.versions import AIRFLOW
 
 ACTIONS = {}
@@ -207,7 +206,7 @@ def have_a_retry_policy_reschedule_it(case):
     """The try fails after its job has done its work, and runs again under the same number."""
     case.begin(is_rescheduled=True)
     case.assert_carries_on()
-    assert retries_spent(case.task) == 0 and "UP_FOR_RESCHEDULE" in case.log()
+    assert case.task.details()["try_number"] == 1 and "UP_FOR_RESCHEDULE" in case.log()
 
 
 def stall(stack):

@@ -3,8 +3,6 @@ from datetime import timedelta
 import pendulum
 import pytest
 
-from tests.stack.launches import retries_spent
-
 pytestmark = [pytest.mark.stack, pytest.mark.side_by_side]
 
 
@@ -24,7 +22,7 @@ def test_the_sensor_is_deferred_while_the_job_runs(stack, dataflow):
     job.set_state("DONE")
     stack.wait_for(run.has_ended, "the run to end")
 
-    assert (wait.state(), retries_spent(wait)) == ("success", 0)
+    assert (wait.state(), wait.details()["try_number"]) == ("success", 1)
     assert wait.xcom()["currentState"] == "JOB_STATE_DONE"
     log = "\n".join(wait.log())
     assert log.index("PENDING") < log.index("RUNNING") < log.rindex("DONE")

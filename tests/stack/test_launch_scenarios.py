@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 from dataflow_provider.emulator import Script, Stop
-from tests.stack.launches import open_launch, retries_spent
+from tests.stack.launches import open_launch
 
 pytestmark = [pytest.mark.stack, pytest.mark.side_by_side]
 
@@ -70,7 +70,7 @@ def timeout_cancels_the_job_and_is_not_retried(launch, deferrable):
     assert launch.end_state() == "failed"
     assert launch.dataflow.calls("stop")[0].time >= job.created + timedelta(seconds=8)
     assert "ran out of its timeout" in launch.log()
-    assert retries_spent(launch.task) == 0
+    assert launch.retries_spent() == 0
 
 
 # Dataflow misbehaves
@@ -88,7 +88,7 @@ def a_quota_wait_is_deferred_and_spends_no_retries(launch):
 
     assert launch.end_state() == "success"
     assert launch.states() == ["DONE", "RUNNING"]
-    assert retries_spent(launch.task) == 0
+    assert launch.retries_spent() == 0
 
 
 @scenario(
@@ -103,7 +103,7 @@ def a_lost_answer_makes_one_job(launch, state, carry_out):
     assert launch.end_state() == "success"
     [job] = launch.dataflow.jobs
     assert launch.task.xcom()["jobId"] == job.id
-    assert retries_spent(launch.task) == 0
+    assert launch.retries_spent() == 0
 
 
 @scenario()

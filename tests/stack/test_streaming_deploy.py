@@ -3,7 +3,6 @@
 import pytest
 
 from dataflow_provider.emulator import Script, Stop
-from tests.stack.launches import retries_spent
 
 pytestmark = [pytest.mark.stack, pytest.mark.side_by_side("kill")]
 
@@ -36,7 +35,7 @@ def test_a_deploy_carries_on_after_the_triggerer_is_killed_mid_drain(stack, data
     old.set_state("DRAINED")
     stack.wait_for(run.has_ended, "the deploy to end")
 
-    assert (deploy.state(), retries_spent(deploy)) == ("success", 0), deploy.log()
+    assert (deploy.state(), deploy.details()["try_number"]) == ("success", 1), deploy.log()
     assert [job.state for job in jobs()] == ["JOB_STATE_DRAINED", "JOB_STATE_RUNNING"]
     result = deploy.xcom()
     assert (result["action"], result["previousJobId"], result["jobId"]) == ("replaced", old.id, jobs()[1].id)
