@@ -102,6 +102,23 @@ class DataflowTrigger(BaseTrigger):
         }
 
     async def run(self) -> AsyncIterator[TriggerEvent]:
+        # Airflow can end the trigger at any await, so all of them are in this block.
+        try:
+            outcome = await self._wait_for_outcome()
+            progress = self.progress
+            # A task that was cleared a moment ago takes no event, and this trigger will hear no more of it.
+            if progress.get("outage") and not await self._tell_of_outage(in_doubt=False):
+                self.log.info(
+                    "The stream is down until the deploy has a worker again. It gets none while its DAG is paused."
+                )
+        except asyncio.CancelledError:
+            if not compat.CALLS_TRIGGER_ON_KILL:
+                self._start_cancelling()
+            raise
+        # In the event, because `dag.test()` and a deferral's timeout both drop `defer(kwargs=...)`.
+        yield TriggerEvent({"outcome": outcome.to_json(), "progress": progress})  # type: ignore[no-untyped-call]
+
+    async def _wait_for_outcome(self) -> Outcome:
         # `dag.test()` gives a trigger no id, and has no scheduler to wait for.
         clock = asyncio.get_running_loop().time
         fire_at = clock() + (0 if self.trigger_id is None else compat.SHORTEST_ABSENCE.total_seconds())
@@ -120,17 +137,8 @@ class DataflowTrigger(BaseTrigger):
             except asyncio.CancelledError:
                 if not self.cancel_on_kill and (left := left_running(loop.wait.job)):
                     self.log.warning("This wait was ended, or moves to another triggerer. %s", left)
-                if not compat.CALLS_TRIGGER_ON_KILL:
-                    self._start_cancelling()
                 raise
-        progress = self.progress
-        # A task that was cleared a moment ago takes no event, and this trigger will hear no more of it.
-        if progress.get("outage") and not await self._tell_of_outage(in_doubt=False):
-            self.log.info(
-                "The stream is down until the deploy has a worker again. It gets none while its DAG is paused."
-            )
-        # In the event, because `dag.test()` and a deferral's timeout both drop `defer(kwargs=...)`.
-        yield TriggerEvent({"outcome": outcome.to_json(), "progress": progress})  # type: ignore[no-untyped-call]
+        return outcome
 
     async def _parse_wait(self) -> Wait:
         """A restart starts every trigger at once. One at a time, they do not hold up the event loop."""

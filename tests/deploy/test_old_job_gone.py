@@ -1,10 +1,13 @@
 """Once the drain has begun, the new job is the one that was validated, and a gap is never silent."""
 
+import itertools
+
 import pytest
 
 from dataflow_provider.emulator import Stop
 from tests.deploy.support import TEMPLATE, add_old, each_mode, fails, streams, summary
 from tests.support.drive import Killer, Rendered, step_to
+from tests.support.triggerer import FiredFirst
 
 pytestmark = pytest.mark.slow
 
@@ -116,3 +119,18 @@ def test_a_trigger_that_fires_just_after_a_clear_says_so(dataflow, new_task):
     task.fire()
 
     assert task.this_try.lines(f"This wait was ended. {NOTHING_SERVES}")
+
+
+@pytest.mark.airflow
+def test_a_trigger_says_so_at_whichever_await_it_is_ended(dataflow, new_task):
+    old = add_old(dataflow, drain=Stop.never())
+    (task := new_task()).start()
+    step_to(task, "drains")
+    old.set_state("DRAINED")
+
+    with pytest.raises(FiredFirst):
+        for awaits in itertools.count():
+            task.kill_trigger("failed", after_awaits=awaits)
+            assert len(task.this_try.lines(f"This wait was ended. {NOTHING_SERVES}")) == awaits + 1
+
+    assert awaits > 3

@@ -34,6 +34,16 @@ def test_any_state_but_those_that_want_the_job_cancels_it(dataflow, new_task, st
 
 
 @deferred_only
+def test_a_trigger_that_is_ended_before_it_has_begun_to_wait_cancels_it(dataflow, new_task):
+    task = new_task(RUNS)
+    task.start()
+
+    task.kill_trigger("failed", after_awaits=0)
+
+    assert states(dataflow) == ["CANCELLING"]
+
+
+@deferred_only
 @pytest.mark.parametrize("state", ["deferred", "running", "success", ConnectionError("Airflow is down")], ids=str)
 def test_a_try_that_wants_the_job_or_no_answer_leaves_it_alone(dataflow, new_task, state):
     task = new_task(RUNS)

@@ -216,12 +216,12 @@ class Task:
         with self._airflow():
             return _stored(clock.run(triggerer.first_event(self.trigger(), None)))
 
-    def kill_trigger(self, state, *later):
+    def kill_trigger(self, state, *later, **when):
         """Airflow takes the trigger away, and the task is in `state` by then. An exception is no answer."""
         self._state, self._later_states = state, list(later)
         self._is_archived |= state is None and AIRFLOW >= (3, 4) and not self.iteration
         with self._airflow():
-            clock.run(triggerer.stop(self.trigger(), is_moved=False))
+            clock.run(triggerer.stop(self.trigger(), is_moved=False, **when))
 
     def wake_stalled_trigger(self, old_trigger, state):
         """A triggerer that stalled during an earlier try hears that this trigger of that try is gone."""

@@ -1,6 +1,7 @@
 """Run and stop one trigger, as the triggerer of the installed Airflow does."""
 
 import asyncio
+import types
 from contextlib import suppress
 
 from dataflow_provider.waiting.loop import Wait
@@ -23,30 +24,44 @@ async def first_event(trigger, stop_when):
     return (await running)[0].payload
 
 
-async def stop(trigger, *, is_moved):
-    """Take away a trigger that has just begun to wait, and return once all that it started has ended."""
+class FiredFirst(AssertionError):
+    """The trigger fired before it was stopped."""
+
+
+async def stop(trigger, *, is_moved, after_awaits=1):
+    """Take away a trigger, and return once all that it started has ended. After one await, it has begun to wait."""
     # Only 3.3 and later call `on_kill`, and only 3.4 tells a move to another triggerer from a user's action.
     calls_on_kill = AIRFLOW >= (3, 3) and not (is_moved and AIRFLOW >= (3, 4))
 
     async def run():
         try:
-            await anext(trigger.run())
+            await _cancelled_after(after_awaits, anext(trigger.run()))
         except asyncio.CancelledError:
             with suppress(asyncio.CancelledError, asyncio.TimeoutError):
                 await (asyncio.wait_for(trigger.on_kill(), _ON_KILL_SECONDS) if calls_on_kill else asyncio.sleep(0))
         else:
-            raise AssertionError("The trigger fired before it was stopped.")
+            raise FiredFirst
         await trigger.cleanup()
 
     # With an id, it does not fire at once. With the schema built, it reaches its wait without a thread.
     trigger.trigger_id = 1
     Wait.model_rebuild()
-    running = asyncio.create_task(run())
-    for _ in range(3):
-        await asyncio.sleep(0)
-    while running.cancel():
-        await asyncio.wait([running], timeout=_CANCELS_AGAIN_AFTER)
-    await running
+    await asyncio.create_task(run())
     while others := asyncio.all_tasks() - {asyncio.current_task()}:
         for each in (await asyncio.wait(others))[0]:
             assert each.cancelled() or not each.exception(), each.exception()
+
+
+@types.coroutine
+def _cancelled_after(awaits, work):
+    steps = work.__await__()
+    with suppress(StopIteration):
+        for _ in range(awaits):
+            yield next(steps)
+        _keep_cancelling(asyncio.current_task())
+        yield from steps
+
+
+def _keep_cancelling(task):
+    if task.cancel():
+        task.get_loop().call_later(_CANCELS_AGAIN_AFTER, _keep_cancelling, task)
