@@ -6,6 +6,7 @@ import contextlib
 import json
 import os
 import secrets
+import shutil
 import socket
 import subprocess
 import sys
@@ -77,6 +78,8 @@ class AirflowStack:
             self.url = f"http://{LOOPBACK}:{port}"
             self._env = _inherited() | self._settings(port, port_for_logs) | self._overrides
             (self.home / "passwords.json").write_text(json.dumps({USER: self.password}))
+            (self.home / "config").mkdir()
+            shutil.copy(Path(__file__).with_name("airflow_local_settings.py"), self.home / "config")
 
             self.run("db", "migrate")
             if airflow2.IS_INSTALLED:
