@@ -14,7 +14,7 @@ from airflow.triggers.base import BaseTrigger, TriggerEvent
 from asgiref.sync import sync_to_async
 
 from dataflow_provider.api.client import DataflowClient
-from dataflow_provider.api.transport import Transport
+from dataflow_provider.api.transport import Transport, within
 from dataflow_provider.core.job import STARTUP_LIMIT, Job, left_running
 from dataflow_provider.core.masking import Mask
 from dataflow_provider.core.record import Json
@@ -227,7 +227,7 @@ class DataflowTrigger(BaseTrigger):
             return in_doubt
 
     async def _ask_airflow(self, question: Callable[[Any], T]) -> T:
-        return await asyncio.wait_for(sync_to_async(question)(self.task_instance), _QUERY_SECONDS)
+        return await within(_QUERY_SECONDS, sync_to_async(question)(self.task_instance))
 
     async def _cancel_job(self, why: str) -> str:
         wait, progress = Wait.model_validate(self.wait), Progress.from_json(self.progress)

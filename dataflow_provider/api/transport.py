@@ -194,7 +194,10 @@ class Transport:
 
 
 async def within(seconds: float | None, request: Awaitable[T]) -> T:
-    """As `asyncio.wait_for`, which before Python 3.12 loses a cancellation that comes with the result."""
+    """As `asyncio.wait_for`, but a cancel always reaches the caller, and with its message, which Airflow reads.
+
+    Before Python 3.12, `wait_for` loses a cancel that comes with the result. Since then, `request` can replace it.
+    """
     task = asyncio.ensure_future(request)
     try:
         done, _ = await asyncio.wait([task], timeout=seconds)

@@ -41,7 +41,8 @@ async def load_settings_async(conn_id: str, impersonation_chain: tuple[str, ...]
         # Shielded, so that one task's cancel does not cut a conversation with Airflow's supervisor in two.
         connection = await asyncio.shield(get_async_connection(conn_id))
     # Reading the extra masks its secrets, which is a blocking call to Airflow's supervisor.
-    return await sync_to_async(_settings_of)(connection, impersonation_chain)
+    # Unshielded, asgiref would drop a cancel's message, without which Airflow does not call `on_kill`.
+    return await asyncio.shield(sync_to_async(_settings_of)(connection, impersonation_chain))
 
 
 @contextmanager

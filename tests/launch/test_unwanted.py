@@ -1,7 +1,9 @@
 """A waiting launch's batch job lives only while a try wants it."""
 
+import itertools
 import threading
 import time
+from contextlib import suppress
 from datetime import timedelta
 
 import pytest
@@ -9,6 +11,7 @@ import pytest
 from dataflow_provider.core.times import now
 from dataflow_provider.emulator import Script, Step, Stop
 from tests.launch.support import AT_ONCE, die_launching, states
+from tests.support.triggerer import FiredFirst
 
 pytestmark = [pytest.mark.slow, pytest.mark.airflow]
 
@@ -34,13 +37,16 @@ def test_any_state_but_those_that_want_the_job_cancels_it(dataflow, new_task, st
 
 
 @deferred_only
-def test_a_trigger_that_is_ended_before_it_has_begun_to_wait_cancels_it(dataflow, new_task):
-    task = new_task(RUNS)
-    task.start()
+def test_the_job_is_cancelled_at_whichever_await_the_trigger_is_ended(dataflow, new_task):
+    with suppress(FiredFirst):
+        for awaits in itertools.count():
+            task = new_task(RUNS, job_name=f"sales-{awaits}", log_messages="WARNING")
+            task.start()
+            run_out_the_timeout(task)
+            task.kill_trigger("failed", after_awaits=awaits)
+            assert states(dataflow) == ["CANCELLING"] * (awaits + 1)
 
-    task.kill_trigger("failed", after_awaits=0)
-
-    assert states(dataflow) == ["CANCELLING"]
+    assert awaits > 3
 
 
 @deferred_only

@@ -13,7 +13,9 @@ from dataflow_provider.core import errors
 from dataflow_provider.emulator import Script, Step
 from dataflow_provider.hooks import DataflowHook
 from dataflow_provider.operators import DataflowGetJobOperator, DataflowLaunchFlexTemplateOperator
+from dataflow_provider.runtime.connections import load_settings_async
 from tests.emulator.discovery import problems
+from tests.support.triggerer import cancelled_after
 from tests.support.versions import AIRFLOW
 
 pytestmark = pytest.mark.airflow
@@ -279,3 +281,16 @@ def test_no_key_token_or_parameter_value_is_logged_or_stored(dataflow, connect, 
     everything = repr(run) + repr(dataflow.jobs[0].labels)
     secrets = [SECRET, "ya29", key["private_key_id"], *key["private_key"].splitlines()[1:-2]]
     assert [secret for secret in secrets if secret in everything] == []
+
+
+@pytest.mark.parametrize("awaits", [0, 1])
+def test_a_cancel_while_a_trigger_reads_the_connection_keeps_its_message(dataflow, awaits):
+    """Since 3.3, Airflow calls `on_kill` only if it gets its own message back."""
+
+    async def message():
+        try:
+            await cancelled_after(awaits, load_settings_async("dataflow_default", ()), "ended")
+        except asyncio.CancelledError as error:
+            return error.args
+
+    assert asyncio.run(message()) == ("ended",)

@@ -31,12 +31,13 @@ class FiredFirst(AssertionError):
 async def stop(trigger, *, is_moved, after_awaits=1):
     """Take away a trigger, and return once all that it started has ended. After one await, it has begun to wait."""
     # Only 3.3 and later call `on_kill`, and only 3.4 tells a move to another triggerer from a user's action.
-    calls_on_kill = AIRFLOW >= (3, 3) and not (is_moved and AIRFLOW >= (3, 4))
+    message = None if AIRFLOW < (3, 3) else "moved" if is_moved and AIRFLOW >= (3, 4) else "ended"
 
     async def run():
         try:
-            await _cancelled_after(after_awaits, anext(trigger.run()))
-        except asyncio.CancelledError:
+            await cancelled_after(after_awaits, anext(trigger.run()), message)
+        except asyncio.CancelledError as error:
+            calls_on_kill = error.args == ("ended",)
             with suppress(asyncio.CancelledError, asyncio.TimeoutError):
                 await (asyncio.wait_for(trigger.on_kill(), _ON_KILL_SECONDS) if calls_on_kill else asyncio.sleep(0))
         else:
@@ -53,15 +54,16 @@ async def stop(trigger, *, is_moved, after_awaits=1):
 
 
 @types.coroutine
-def _cancelled_after(awaits, work):
+def cancelled_after(awaits, work, message):
+    """Await `work`, and cancel the calling task once that has been suspended so often."""
     steps = work.__await__()
     with suppress(StopIteration):
         for _ in range(awaits):
             yield next(steps)
-        _keep_cancelling(asyncio.current_task())
+        _keep_cancelling(asyncio.current_task(), message)
         yield from steps
 
 
-def _keep_cancelling(task):
-    if task.cancel():
-        task.get_loop().call_later(_CANCELS_AGAIN_AFTER, _keep_cancelling, task)
+def _keep_cancelling(task, message):
+    if task.cancel(message):
+        task.get_loop().call_later(_CANCELS_AGAIN_AFTER, _keep_cancelling, task, message)
